@@ -1,0 +1,19 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon \
+	$(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(YAJL_CFLAGS) $(SQLITE_CFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
+	-Wno-missing-field-initializers $(WERROR_CFLAGS) $(SANITIZER_FLAGS)
+AM_LDFLAGS = -Wl,--as-needed $(SANITIZER_FLAGS)
+
+bin_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LIBRARIES =
+check_PROGRAMS =
+check_LTLIBRARIES =
+EXTRA_PROGRAMS =
+EXTRA_DIST =
+CLEANFILES =
+BUILT_SOURCES =
+
+include include/local.am
+include daemon/local.am
+include tests/local.am

@@ -1,0 +1,36 @@
+AC_PREREQ([2.69])
+AC_INIT([weft], [0.1.0])
+AC_CONFIG_SRCDIR([daemon/trace/event.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_SYS_LARGEFILE
+AM_PROG_AR
+LT_INIT
+
+PKG_CHECK_MODULES([UV], [libuv >= 1.40])
+PKG_CHECK_MODULES([CJSON], [libcjson])
+PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([YAJL], [yajl])
+PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AC_PATH_PROGS([PYTEST], [pytest-3 pytest])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
+AC_SUBST([WERROR_CFLAGS])
+
+AC_ARG_ENABLE([sanitizers],
+	[AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+	[SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_SUBST([SANITIZER_FLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,58 @@
+#include "base/mem.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+static void *checked(void *memory)
+{
+	if (!memory) {
+		log_error("out of memory");
+		_exit(EXIT_FAILURE);
+	}
+	return memory;
+}
+
+void *mem_zero(size_t size)
+{
+	return checked(calloc(1, size ? size : 1));
+}
+
+void *mem_resize(void *memory, size_t size)
+{
+	return checked(realloc(memory, size ? size : 1));
+}
+
+void *mem_copy(const void *memory, size_t size)
+{
+	char *copy = checked(malloc(size + 1));
+
+	if (size)
+		memcpy(copy, memory, size);
+	copy[size] = '\0';
+	return copy;
+}
+
+char *mem_printf(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	int len = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	return checked(len < 0 ? NULL : text);
+}
+
+void *mem_grow(void *items, size_t *capacity, size_t len, size_t item_size)
+{
+	size_t grown = MAX(len, *capacity + *capacity / 2 + 4);
+	char *memory = checked(reallocarray(items, grown, item_size));
+
+	memset(memory + *capacity * item_size, 0, (grown - *capacity) * item_size);
+	*capacity = grown;
+	return memory;
+}

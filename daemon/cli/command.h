@@ -1,0 +1,14 @@
+/* command.h - the commands of `weft`: one file and one row of commands.def each. */
+#pragma once
+#include "base/log.h"
+#include "base/options.h"
+
+struct command {
+	struct usage usage;
+	/* Gets the operands, with the options already in their targets. Returns the exit status. */
+	int (*run)(int argc, char **argv);
+};
+
+#define COMMAND(name) extern const struct command command_##name;
+#include "cli/commands.def"
+#undef COMMAND

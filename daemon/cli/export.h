@@ -1,0 +1,24 @@
+/* export.h - what every command that writes a trace shares: options, progress and the last word. */
+#pragma once
+#include "base/options.h"
+#include "trace/replay.h"
+
+/* -o, --format and --max-size ... */
+extern const struct option_spec export_options[];
+
+/* ... which fill this. */
+extern struct export_request {
+	const char *path;
+	const char *format;
+	int64_t max_bytes; /* 0, or keep only the newest events that fit */
+	/* Set by the command: what to add if there is no event at all, such as "recording is
+	 * stopped (start it with 'weft start')". */
+	const char *why_empty;
+} export_request;
+
+/* Call it before any work that would be wasted: uses `default_path` if no -o was given, and checks
+ * the format and that the file can be made. Returns an exit status, having logged any failure. */
+int export_prepare(const char *default_path);
+
+/* Writes the trace and says what it wrote and how to open it. Returns an exit status. */
+int export_trace(struct trace *trace, const struct filter *filter);

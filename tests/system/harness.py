@@ -1,0 +1,121 @@
+"""Runs the built programs and reads what they write. WEFT_BUILD names the build folder."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WEFT_BUILD", SOURCE / "build")).resolve()
+PROGRAMS = BUILD / "tests" / "programs"
+SOAK = bool(os.environ.get("WEFT_SOAK"))
+TIMEOUT_S = 900 if SOAK else 120
+
+
+def scaled(quick, long):
+    """How often to repeat: `quick` in `make check`, `long` in `make soak`."""
+    return long if SOAK else quick
+
+
+def wait_until(condition, timeout_s=30):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return value
+
+
+def load_json(path):
+    """Parses strictly, keeping fractions exact."""
+
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
+
+    data = Path(path).read_bytes()
+    if data[:2] == b"\x1f\x8b":
+        data = gzip.decompress(data)
+    return json.loads(data.decode(), parse_float=Decimal, parse_constant=refuse)
+
+
+def events(trace, phase, name=None):
+    """The events of one phase, and perhaps of one name, in a loaded Chrome trace."""
+    return [e for e in trace["traceEvents"] if e["ph"] == phase and name in (None, e.get("name"))]
+
+
+def perfetto(path, *queries, strict=True):
+    """Loads a file into the real Perfetto. Returns each query's rows, as lists of strings."""
+    if not (shutil.which("node") and shutil.which("micromamba")):
+        pytest.skip("the real Perfetto needs Node and micromamba")
+    mark = "--next--"
+    command = [SOURCE / "tests/tools/perfetto-sql", path, "--no-header"]
+    command += ["--strict"] if strict else []
+    for query in queries:
+        command += [f"select '{mark}'", query]
+    done = subprocess.run(["node", *command], capture_output=True, timeout=TIMEOUT_S)
+    output = done.stdout.decode(errors="replace")
+    assert done.returncode == 0, output[-2000:] + done.stderr.decode(errors="replace")
+    return [
+        [line.split("\t") for line in part.split("\n")[:-1]]
+        for part in output.split(mark + "\n")[1:]
+    ]
+
+
+class Weft:
+    """One test's runtime directory, and the processes that it started."""
+
+    def __init__(self, tmp_path):
+        self.tmp = tmp_path
+        # Not below tmp_path: other users must reach it, and a socket's path must be short.
+        self.base = Path(tempfile.mkdtemp(prefix="weft-test-"))
+        self.base.chmod(0o755)
+        self.dir = self.base / "run"
+        self.env = {
+            **os.environ,
+            "WEFT_DIR": str(self.dir),
+            "XDG_STATE_HOME": str(tmp_path / "state"),
+            "XDG_CONFIG_HOME": str(tmp_path / "config"),
+            "PATH": f"{BUILD}:{PROGRAMS}:{os.environ['PATH']}",
+        }
+        self.children = []
+
+    def _options(self, options):
+        return {"env": self.env, "cwd": self.tmp, "text": True, "errors": "replace", **options}
+
+    def call(self, *command, status=0, **options):
+        """Runs a command to its end and checks its exit status, unless that is None."""
+        done = subprocess.run(
+            [str(word) for word in command],
+            **self._options({"capture_output": True, "timeout": TIMEOUT_S, **options}),
+        )
+        assert status in (None, done.returncode), f"exit {done.returncode}: {done.stderr}"
+        return done
+
+    def run(self, *arguments, **options):
+        """Runs `weft`."""
+        return self.call("weft", *arguments, **options)
+
+    def spawn(self, *command, **options):
+        """Starts a command with pipes for input and output. It is killed when the test ends."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        child = subprocess.Popen(
+            [str(word) for word in command], **self._options({**pipes, **options})
+        )
+        self.children.append(child)
+        return child
+
+    def close(self):
+        for child in reversed(self.children):
+            child.kill()
+            child.wait()
+            for pipe in (child.stdout, child.stderr):
+                if pipe:
+                    pipe.close()
+        shutil.rmtree(self.base)
