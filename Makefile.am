@@ -2,6 +2,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/da
 	$(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(YAJL_CFLAGS) $(SQLITE_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
 	-Wno-missing-field-initializers $(WERROR_CFLAGS) $(SANITIZER_FLAGS)
+AM_MAKEFLAGS = --no-print-directory
 AM_LDFLAGS = -Wl,--as-needed $(SANITIZER_FLAGS)
 
 bin_PROGRAMS =
@@ -10,10 +11,16 @@ noinst_LIBRARIES =
 check_PROGRAMS =
 check_LTLIBRARIES =
 EXTRA_PROGRAMS =
-EXTRA_DIST =
+EXTRA_DIST = bootstrap .ci/run .clang-format .clang-tidy .flake8 .mypy.ini
+EXTRA_DIST += $(filter-out %.o,$(wildcard $(addprefix $(srcdir)/,*.md docs/*.* docs/*/*.*)))
 CLEANFILES =
 BUILT_SOURCES =
+LINT_CPPFLAGS =
 
 include include/local.am
 include daemon/local.am
 include tests/local.am
+
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

@@ -10,6 +10,9 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AC_PROG_CXX
 AC_SYS_LARGEFILE
+dnl The default, cru, draws a notice from an ar that is deterministic.
+: "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 LT_INIT
 
@@ -20,6 +23,7 @@ PKG_CHECK_MODULES([YAJL], [yajl])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AC_PATH_PROGS([PYTHON], [python3], [python3])
 AC_PATH_PROGS([PYTEST], [pytest-3 pytest])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
