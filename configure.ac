@@ -19,6 +19,7 @@ LT_INIT
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])
 PKG_CHECK_MODULES([CJSON], [libcjson])
 PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([YAJL], [yajl])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])

@@ -22,3 +22,6 @@ int export_prepare(const char *default_path);
 
 /* Writes the trace and says what it wrote and how to open it. Returns an exit status. */
 int export_trace(struct trace *trace, const struct filter *filter);
+
+/* The part of that account which says what was lost or repaired, or why there was no event. */
+void export_tell_loss(const struct replay *result);

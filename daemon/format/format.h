@@ -10,6 +10,7 @@ struct format {
 	const char *viewer;	/* how to open it: "open it at https://ui.perfetto.dev" */
 	/* The file is made through writer_path(), so it cannot be compressed. */
 	bool needs_path;
+	bool is_binary; /* and so never written to a terminal */
 
 	/* Each of these may be NULL. The sink borrows `writer`. */
 	struct sink *(*new_sink)(struct writer *writer);
@@ -22,6 +23,8 @@ struct format {
 #define FORMAT(name) extern const struct format format_##name;
 #include "format/formats.def"
 #undef FORMAT
+
+extern const struct format *const format_table[]; /* ends with NULL */
 
 /* Picks the format to write by `name`, or if that is NULL by the extension of `path`, in any
  * letter case; Perfetto's if it has none. Logs what the choices are and returns NULL otherwise. */

@@ -12,15 +12,19 @@ struct writer {
 	const char *name; /* the path as the user gave it */
 };
 
-/* "-" is standard output. A device, pipe or socket at `path` is written in place. */
+/* "-" is standard output. A device or pipe at `path` is written in place; a symbolic link is
+ * followed. A new file is private to its owner. It borrows `path`. */
 int writer_open(struct writer **out, const char *path, bool gzip);
 /* Writes to `fd`, which it borrows. */
 struct writer *writer_for_fd(int fd, bool gzip);
+bool writer_is_terminal(struct writer *writer);
 void writer_flush(struct writer *writer);
 /* The path of the unfinished file, for a library that opens it by itself. */
 const char *writer_path(struct writer *writer);
 /* Finishes the file, gives it its name and says how large it is. */
 int writer_commit(struct writer *writer, uint64_t *file_bytes);
+/* Removes the unfinished file; for a signal handler that ends the program. Accepts NULL. */
+void writer_abandon(struct writer *writer);
 /* Removes the file unless it was committed. Accepts NULL. */
 void writer_free(struct writer *writer);
 

@@ -1,0 +1,300 @@
+#include "format/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <isa-l/igzip_lib.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+#define SYMLINKS_MAX 40
+
+/* ISA-L deflates several times faster than zlib's fastest level, to about the same size. */
+struct gzip {
+	struct isal_zstream stream;
+	uint8_t work[ISAL_DEF_LVL1_DEFAULT];
+	uint8_t out[WRITER_FLUSH_BYTES];
+};
+
+struct output {
+	struct writer writer;
+	int fd;
+	bool owns_fd;
+	char *target;	 /* the final path; NULL when written in place */
+	char *temporary; /* the unfinished file's path, if it has one */
+	uint64_t file_bytes;
+	struct gzip *gzip;
+};
+
+static struct output *output_of(struct writer *writer)
+{
+	return CONTAINER_OF(writer, struct output, writer);
+}
+
+struct writer *writer_for_fd(int fd, bool gzip)
+{
+	struct output *output = MEM_NEW(struct output);
+
+	output->fd = fd;
+	output->writer.name = "-";
+	if (gzip) {
+		output->gzip = MEM_NEW(struct gzip);
+
+		struct isal_zstream *stream = &output->gzip->stream;
+		isal_deflate_init(stream);
+		stream->gzip_flag = IGZIP_GZIP;
+		stream->level = 1;
+		stream->level_buf = output->gzip->work;
+		stream->level_buf_size = sizeof(output->gzip->work);
+	}
+	return &output->writer;
+}
+
+/* The path of `name` in the folder of `path`. */
+static char *beside(const char *path, const char *name)
+{
+	const char *slash = strrchr(path, '/');
+
+	return mem_printf("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+}
+
+static char *hidden_beside(const char *path)
+{
+	uint64_t number = units_now_ns(CLOCK_REALTIME);
+	char name[32];
+
+	(void)!getrandom(&number, sizeof(number), GRND_NONBLOCK);
+	snprintf(name, sizeof(name), ".weft-%016jx", (uintmax_t)number);
+	return beside(path, name);
+}
+
+/* Unlike realpath(), this also follows a link to a file that does not exist yet. */
+static char *follow_links(const char *path)
+{
+	char *target = mem_printf("%s", path);
+	char link[PATH_MAX + 1];
+	ssize_t len;
+
+	for (int i = 0; i < SYMLINKS_MAX && (len = readlink(target, link, PATH_MAX)) > 0; i++) {
+		link[len] = '\0';
+
+		char *next = beside(link[0] == '/' ? "" : target, link);
+		free(target);
+		target = next;
+	}
+	return target;
+}
+
+static int open_unfinished(struct output *output)
+{
+	char *dir = beside(output->target, ".");
+
+	output->fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	free(dir);
+	/* A nameless file can be given its name only through /proc. */
+	if (output->fd >= 0 && access("/proc/self/fd", X_OK) == 0)
+		return 0;
+	file_close(&output->fd);
+	output->temporary = hidden_beside(output->target);
+	output->fd = open(output->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+	return output->fd < 0 ? -errno : 0;
+}
+
+static int open_path(struct output *output, const char *path)
+{
+	struct stat info;
+	bool exists = stat(path, &info) == 0;
+
+	if (!exists && (errno != ENOENT || !*path))
+		return -errno;
+	output->owns_fd = true;
+	if (exists && !S_ISREG(info.st_mode)) {
+		output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+		return output->fd < 0 ? -errno : 0;
+	}
+	/* A rename would replace a read-only file without asking. */
+	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+		return -errno;
+	output->target = follow_links(path);
+	return open_unfinished(output);
+}
+
+/* The open descriptor that `path` stands for, or -1. */
+static int descriptor_named(const char *path)
+{
+	const struct str prefix = STR("/dev/fd/");
+	int64_t fd;
+
+	if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
+		return STDOUT_FILENO;
+	if (str_starts(str_from(path), prefix) && !units_parse_count(path + prefix.len, &fd))
+		return (int)MIN(fd, INT_MAX);
+	return -1;
+}
+
+int writer_open(struct writer **out, const char *path, bool gzip)
+{
+	int fd = descriptor_named(path);
+	struct writer *writer = writer_for_fd(fd, gzip);
+	int r = fd < 0 ? open_path(output_of(writer), path) : 0;
+
+	if (r < 0) {
+		writer_free(writer);
+		return r;
+	}
+	writer->name = path;
+	*out = writer;
+	return 0;
+}
+
+bool writer_is_terminal(struct writer *writer)
+{
+	return isatty(output_of(writer)->fd);
+}
+
+static void put(struct output *output, const void *bytes, size_t size)
+{
+	if (!output->writer.error)
+		output->writer.error = file_write(output->fd, bytes, size);
+	output->file_bytes += size;
+}
+
+static void put_deflated(struct output *output, const char *bytes, size_t size, bool last)
+{
+	struct gzip *gzip = output->gzip;
+	struct isal_zstream *stream = &gzip->stream;
+
+	stream->next_in = (uint8_t *)bytes;
+	stream->avail_in = size;
+	stream->end_of_stream = last;
+	while (!output->writer.error &&
+	       (last ? stream->internal_state.state != ZSTATE_END : stream->avail_in > 0)) {
+		stream->next_out = gzip->out;
+		stream->avail_out = sizeof(gzip->out);
+		if (isal_deflate(stream) != COMP_OK)
+			output->writer.error = -EIO;
+		put(output, gzip->out, sizeof(gzip->out) - stream->avail_out);
+	}
+}
+
+void writer_flush(struct writer *writer)
+{
+	struct output *output = output_of(writer);
+	struct buf *buf = &writer->buf;
+
+	if (output->gzip) {
+		for (size_t done = 0; done < buf->len; done += GIB)
+			put_deflated(output, buf->data + done, MIN(buf->len - done, (size_t)GIB),
+				     false);
+	} else {
+		put(output, buf->data, buf->len);
+	}
+	writer->flushed += buf->len;
+	buf->len = 0;
+}
+
+static int link_as(const struct output *output, const char *path)
+{
+	char self[32];
+
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", output->fd);
+	return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
+}
+
+const char *writer_path(struct writer *writer)
+{
+	struct output *output = output_of(writer);
+	int r;
+
+	if (output->temporary)
+		return output->temporary;
+	if (output->target) {
+		output->temporary = hidden_beside(output->target);
+		r = link_as(output, output->temporary);
+	} else {
+		output->temporary = mem_printf("%s/.weft-XXXXXX", file_scratch_dir());
+
+		int fd = mkostemp(output->temporary, O_CLOEXEC);
+		r = fd < 0 ? -errno : 0;
+		file_close(&fd);
+	}
+	if (!writer->error)
+		writer->error = r;
+	return output->temporary;
+}
+
+/* Sends on what a library wrote into the scratch file that stood in for a pipe. */
+static void copy_temporary(struct output *output)
+{
+	struct writer *writer = &output->writer;
+	int fd = open(output->temporary, O_RDONLY | O_CLOEXEC);
+	ssize_t n = fd < 0 ? -1 : 1;
+
+	while (n > 0 && !writer_done(writer)) {
+		n = read(fd, buf_reserve(&writer->buf, WRITER_FLUSH_BYTES), WRITER_FLUSH_BYTES);
+		writer->buf.len += MAX(n, 0);
+	}
+	if (n < 0)
+		writer->error = -errno;
+	file_close(&fd);
+}
+
+static int give_name(struct output *output)
+{
+	struct stat info;
+
+	/* Network file systems report a full disk only when a descriptor is closed. */
+	if (close(dup(output->fd)) < 0 || fstat(output->fd, &info) < 0)
+		return -errno;
+	output->file_bytes = info.st_size;
+	if (!output->temporary && link_as(output, output->target) == 0)
+		return 0;
+
+	const char *path = writer_path(&output->writer);
+	if (output->writer.error)
+		return output->writer.error;
+	return rename(path, output->target) < 0 ? -errno : 0;
+}
+
+int writer_commit(struct writer *writer, uint64_t *file_bytes)
+{
+	struct output *output = output_of(writer);
+
+	if (output->temporary && !output->target && !writer->error)
+		copy_temporary(output);
+	writer_flush(writer);
+	if (output->gzip)
+		put_deflated(output, "", 0, true);
+	if (output->target && !writer->error)
+		writer->error = give_name(output);
+	if (!writer->error && file_bytes)
+		*file_bytes = output->file_bytes;
+	return writer->error;
+}
+
+void writer_abandon(struct writer *writer)
+{
+	if (writer && output_of(writer)->temporary)
+		unlink(output_of(writer)->temporary);
+}
+
+void writer_free(struct writer *writer)
+{
+	if (!writer)
+		return;
+
+	struct output *output = output_of(writer);
+	writer_abandon(writer);
+	if (output->owns_fd)
+		file_close(&output->fd);
+	buf_free(&writer->buf);
+	free(output->gzip);
+	free(output->target);
+	free(output->temporary);
+	free(output);
+}
