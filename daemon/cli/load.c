@@ -1,0 +1,183 @@
+#include "cli/load.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "base/when.h"
+#include "cli/unmatched.h"
+#include "format/format.h"
+#include "trace/fields.h"
+
+struct filter load_filter;
+
+/* The text is kept because the day of "14:03" is only known once the trace is. */
+static struct moment {
+	int64_t *unix_ns;
+	const char *text;
+} since = { &load_filter.since_ns }, until = { &load_filter.until_ns };
+
+static int resolve(const struct moment *moment, int64_t near_ns)
+{
+	static int64_t now_ns;
+
+	if (!now_ns)
+		now_ns = units_now_ns(CLOCK_REALTIME);
+	return moment->text ? when_parse(moment->text, now_ns, near_ns, moment->unix_ns) : 0;
+}
+
+static const char *parse_moment(const char *text, void *target)
+{
+	struct moment *moment = target;
+
+	moment->text = text;
+	return resolve(moment, units_now_ns(CLOCK_REALTIME)) < 0
+		       ? "a time, such as 14:03:20, '2027-01-31 14:03' or '5m ago'"
+		       : NULL;
+}
+
+static const char *parse_pids(const char *text, void *target)
+{
+	struct filter *filter = target;
+
+	do {
+		char *end;
+		long long pid = strtoll(text, &end, 10);
+
+		if (end == text || pid < 0 || pid > INT32_MAX || (*end && !strchr(", \t\n", *end)))
+			return "a pid, such as 4711, or several with commas between them";
+		ARRAY_PUSH(filter->pids, (int32_t)pid);
+		text = end + strspn(end, ", \t\n");
+	} while (*text);
+	return NULL;
+}
+
+static const char *parse_level(const char *text, void *target)
+{
+	return fields_parse_level(str_from(text), target) < 0
+		       ? "debug, info, critical or commercial"
+		       : NULL;
+}
+
+static const char *parse_chain(const char *text, void *target)
+{
+	struct filter *filter = target;
+
+	filter->has_chain = true;
+	return fields_parse_chain(str_from(text), &filter->chain) < 0
+		       ? "a chain id in hex, or a W3C traceparent"
+		       : NULL;
+}
+
+const struct option_spec load_filter_options[] = {
+	{ "last", 0, OPTION_DURATION, &load_filter.last_ns, "DURATION",
+	  "only this much before the trace's end" },
+	{ "since", 0, OPTION_CUSTOM, &since, "TIME",
+	  "only from this time on: 14:03, '2027-01-31 14:03:20', '5m ago'", parse_moment },
+	{ "until", 0, OPTION_CUSTOM, &until, "TIME", "only up to this time", parse_moment },
+	{ "from", 0, OPTION_DURATION, &load_filter.from_ns, "DURATION",
+	  "only from this long after the trace's start" },
+	{ "to", 0, OPTION_DURATION, &load_filter.to_ns, "DURATION",
+	  "only up to this long after the trace's start" },
+	{ "pid", 0, OPTION_CUSTOM, &load_filter, "PID,...", "only these processes", parse_pids },
+	{ "categories", 0, OPTION_TEXT, &load_filter.categories, "LIST",
+	  "only these categories: 'db,net*,-net.verbose'" },
+	{ "level", 0, OPTION_CUSTOM, &load_filter.level, "LEVEL",
+	  "only this level and above: debug, info, critical, commercial", parse_level },
+	{ "chain", 0, OPTION_CUSTOM, &load_filter, "ID", "only the request with this chain id",
+	  parse_chain },
+	{ 0 },
+};
+
+struct extent_sink {
+	struct sink sink;
+	struct replay replay;
+};
+
+static int keep_extent(struct sink *sink, const struct replay *replay)
+{
+	CONTAINER_OF(sink, struct extent_sink, sink)->replay = *replay;
+	return -ECANCELED;
+}
+
+/* Puts a time that was given without a date on the day of the trace. */
+static int place_moments(struct trace *trace)
+{
+	struct extent_sink extent = { .sink.start = keep_extent };
+	const struct replay *replay = &extent.replay;
+
+	replay_run(trace, NULL, &extent.sink, NULL, NULL);
+	if (!replay->trace)
+		return EXIT_DONE; /* the command's own replay will say what is wrong */
+	if (!replay->has_wall_clock) {
+		log_error("the trace has no wall clock for --since and --until "
+			  "(use --from and --to, which count from its start)");
+		return EXIT_USAGE;
+	}
+
+	int64_t middle_ns = replay->start_ns / 2 + replay->end_ns / 2 + replay->wall_offset_ns;
+	resolve(&since, middle_ns);
+	resolve(&until, middle_ns);
+	return EXIT_DONE;
+}
+
+static int check_window(void)
+{
+	bool times_cross = load_filter.until_ns && load_filter.since_ns > load_filter.until_ns;
+
+	if (!times_cross && !(load_filter.to_ns && load_filter.from_ns > load_filter.to_ns))
+		return EXIT_DONE;
+	log_error("%s (swap them)",
+		  times_cross ? "--since is later than --until" : "--from is later than --to");
+	return EXIT_USAGE;
+}
+
+static void check_pid(const struct trace *trace, int32_t pid)
+{
+	for (size_t i = 0; i < trace->processes.len; i++) {
+		if (trace->processes.items[i]->real_pid == pid)
+			return;
+	}
+	log_warning("the trace has no process %d", pid);
+}
+
+static int fit_filter(struct trace *trace)
+{
+	int status = since.text || until.text ? place_moments(trace) : EXIT_DONE;
+
+	for (size_t i = 0; i < load_filter.pids.len; i++)
+		check_pid(trace, load_filter.pids.items[i]);
+	if (load_filter.categories)
+		unmatched_categories(trace, load_filter.categories);
+	return status ? status : check_window();
+}
+
+static int read_inputs(struct trace *trace, int count, char **paths)
+{
+	if (!count) {
+		log_error("no trace to read (give a file)");
+		return EXIT_USAGE;
+	}
+	for (int i = 0; i < count; i++) {
+		if (format_read(trace, paths[i], NULL) < 0)
+			return EXIT_FAILED;
+	}
+	return EXIT_DONE;
+}
+
+int load_trace(struct trace **out, int count, char **paths)
+{
+	struct trace *trace = trace_new();
+
+	int status = read_inputs(trace, count, paths);
+	if (!status)
+		status = fit_filter(trace);
+	if (status) {
+		trace_free(trace);
+		return status;
+	}
+	for (size_t i = 0; i < trace->notes.len; i++)
+		log_warning("%s", trace->notes.items[i]);
+	*out = trace;
+	return EXIT_DONE;
+}

@@ -1,0 +1,76 @@
+/* read.c - tells a file's format from its first bytes, and hands it to that format's reader. */
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "format/format.h"
+
+enum {
+	HEAD_BYTES = 64 * 1024,
+	QUOTED_BYTES = 24,
+};
+
+static const struct format *const formats[] = {
+#define FORMAT(name) &format_##name,
+#include "format/formats.def"
+#undef FORMAT
+	NULL,
+};
+
+static int refuse(struct reader *reader)
+{
+	struct str start = { reader->data.text, MIN(reader->data.len, QUOTED_BYTES) };
+	struct buf names = { 0 };
+
+	if (!start.len)
+		return reader_fail(reader, "it is empty (record the trace again)");
+	for (const struct format *const *format = formats; *format; format++) {
+		if ((*format)->read)
+			buf_printf(&names, "%s%s", names.len ? ", " : "", (*format)->name);
+	}
+
+	int r = reader_fail(reader, "it is not a trace: at offset 0 it has '%s' (weft reads %s)",
+			    TEXT_SAFE(start), buf_text(&names));
+	buf_free(&names);
+	return r;
+}
+
+static int read_input(struct trace *trace, struct reader *reader)
+{
+	int r = reader_fill(reader, HEAD_BYTES);
+	if (r < 0)
+		return r;
+
+	struct str head = { reader->data.text, MIN(reader->data.len, HEAD_BYTES) };
+	for (const struct format *const *format = formats; *format; format++) {
+		if ((*format)->recognises && (*format)->recognises(head))
+			return (*format)->read(reader,
+					       trace_add_input(trace, str_from(reader->name)));
+	}
+	return refuse(reader);
+}
+
+int format_read(struct trace *trace, const char *path, struct progress *progress)
+{
+	struct reader *reader;
+
+	int r = reader_open(&reader, path, progress);
+	if (r < 0) {
+		log_error("cannot open %s: %s (give the path of a trace file)", path, strerror(-r));
+		return r;
+	}
+
+	size_t notes = trace->notes.len;
+	r = read_input(trace, reader);
+	if (r < 0 && reader_failure(reader))
+		log_error("cannot read %s: %s", reader->name, reader_failure(reader));
+	else if (r == -ENOSPC || r == -EDQUOT)
+		log_error("cannot sort %s: %s (set TMPDIR to a folder with more room)",
+			  reader->name, strerror(-r));
+	else if (r < 0)
+		log_error("cannot read %s: %s", reader->name, strerror(-r));
+	else if (reader->cut_short && trace->notes.len == notes)
+		trace_note(trace, "%s is cut short; all that it holds was read", reader->name);
+	reader_free(reader);
+	return r;
+}
