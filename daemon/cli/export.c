@@ -257,9 +257,13 @@ int export_trace(struct trace *trace, const struct filter *filter)
 	catch_fatal_signals();
 	if (!status && export_request.max_bytes)
 		status = narrow_to_size(&chosen);
+
+	size_t old_notes = trace->notes.len;
 	if (!status)
 		status = write_file(&chosen, &result, &bytes);
 	close_output();
+	for (size_t i = old_notes; !status && i < trace->notes.len; i++)
+		log_info("%s", trace->notes.items[i]);
 	if (!status)
 		tell(&result, bytes);
 	return status;

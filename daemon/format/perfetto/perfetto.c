@@ -1,0 +1,10 @@
+/* perfetto.c - Perfetto's protobuf format; docs/perfetto.md describes the mapping. */
+#include "format/perfetto/encoder.h"
+
+const struct format format_perfetto = {
+	.name = "perfetto",
+	.extensions = "pftrace perfetto-trace perfetto_trace pb",
+	.viewer = "open it with 'weft view', or at https://ui.perfetto.dev",
+	.is_binary = true,
+	.new_sink = perfetto_new_sink,
+};
