@@ -163,6 +163,8 @@ static int write_file(const struct filter *filter, struct replay *result, uint64
 	if (r >= 0)
 		r = writer_commit(output.writer, bytes);
 	meter_clear(&watch.meter);
+	if (r >= 0 && output.writer->remark.len)
+		log_warning("%s", buf_text(&output.writer->remark));
 	return r < 0 ? fail(r) : EXIT_DONE;
 }
 

@@ -293,6 +293,7 @@ void writer_free(struct writer *writer)
 	if (output->owns_fd)
 		file_close(&output->fd);
 	buf_free(&writer->buf);
+	buf_free(&writer->remark);
 	free(output->gzip);
 	free(output->target);
 	free(output->temporary);

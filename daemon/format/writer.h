@@ -6,10 +6,11 @@
 #define WRITER_FLUSH_BYTES ((size_t)256 * 1024)
 
 struct writer {
-	struct buf buf;	  /* append to it, then call writer_done() */
-	int error;	  /* 0 or -errno */
-	uint64_t flushed; /* bytes before `buf`, uncompressed */
-	const char *name; /* the path as the user gave it */
+	struct buf buf;	   /* append to it, then call writer_done() */
+	int error;	   /* 0 or -errno */
+	uint64_t flushed;  /* bytes before `buf`, uncompressed */
+	const char *name;  /* the path as the user gave it */
+	struct buf remark; /* from the sink: what the format could not hold */
 };
 
 /* "-" is standard output. A device or pipe at `path` is written in place; a symbolic link is
