@@ -44,6 +44,8 @@ struct process {
 	struct str name, label, cgroup;
 	struct counts counts;
 	struct input *input;
+	struct process *owner; /* of a device, or NULL */
+	bool selected;	       /* by the filter of the latest replay */
 };
 
 enum track_kind {
@@ -63,8 +65,10 @@ struct track {
 	enum track_kind kind;
 	struct process *process; /* NULL on the host's tracks, and on the idle thread */
 	struct track *parent;
+	struct input *input;
 	/* Threads, virtual tracks and steps: unique in the trace. A thread has its `real_tid`
-	 * unless another has that; a main thread has its process's `pid`. The idle thread has 0. */
+	 * and a main thread its process's `pid`, unless another has that. Only idle threads have 0.
+	 */
 	int32_t tid;
 	int32_t real_tid;
 	uint32_t lane; /* from 0, among async lanes of one name or overflows of one parent */
@@ -86,8 +90,11 @@ enum event_kind {
 	EVENT_COUNTER, /* `value`; always finite when it reaches a sink */
 	/* From a source, the flow is (`key`, `id`), and each IN is joined to the latest OUT. To a
 	 * sink, `id` is one arrow, from 1 and never reused, with exactly one OUT and a later IN.
-	 * Both lie in the innermost open span of `track`, or directly follow their EVENT_INSTANT.
-	 */
+	 * Both lie in the innermost open span of `track`, or directly follow their EVENT_INSTANT
+	 * on that track.
+	 * A source's flow whose `lane` is not empty (any text) lies in an async span instead: the
+	 * one that `track` began last or, with EVENT_BINDS_NEXT, the one that it ends next.
+	 * To input_add(), a flow with a `dur_ns` stays behind the EVENT_COMPLETE of that length. */
 	EVENT_FLOW_OUT,
 	EVENT_FLOW_IN,
 	EVENT_SWITCH, /* on `cpu`, thread `track` gives way to `other`; `id` is its Linux state */
@@ -110,6 +117,9 @@ enum event_flag {
 	EVENT_REAL = 1 << 2,	  /* a counter's value is `real`, not `integer` */
 	EVENT_BINDS_NEXT = 1 << 3,   /* from a source: this IN belongs to the next span to begin */
 	EVENT_OR_ENCLOSING = 1 << 4, /* with that: or to the open span, if it ends first */
+	EVENT_CLOSES_FLOW =
+		1 << 5,		/* from a source: no later IN joins the OUT that this IN joins */
+	EVENT_ON_LANE = 1 << 6, /* from a source: this INSTANT lies in async span (`key`, `id`) */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

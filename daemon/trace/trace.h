@@ -6,7 +6,7 @@
 
 #include "trace/event.h"
 
-/* What had to be mended or left out. docs/events.md states each rule. */
+/* What had to be mended or left out. docs/repairs.md states each rule. */
 enum repair {
 	REPAIR_STRAY_END,
 	REPAIR_CROSSED_SPAN,
@@ -23,6 +23,7 @@ enum repair {
 /* One file or snapshot. Its events' times are on its own clock. */
 struct input {
 	struct trace *trace;
+	uint32_t index; /* dense, from 0; ids of flows and async spans do not reach across inputs */
 	struct str name;
 	/* Unix time = an event's time + this. Both may be set after the events were added. */
 	int64_t wall_offset_ns;
@@ -31,8 +32,9 @@ struct input {
 	/* Unfinished spans run to this, or to the last event if that is later. */
 	bool has_end;
 	int64_t end_ns;
-	bool has_flows; /* set by input_add(); a stream's owner sets it itself */
-	struct counts counts;
+	bool has_flows;	      /* set by input_add(); a stream's owner sets it itself */
+	struct counts counts; /* of all its processes, those that left no event included */
+	uint64_t filtered;    /* events that were left out when the file was written */
 	uint64_t repairs[REPAIR_COUNT]; /* made while loading; a replay counts its own */
 };
 
@@ -58,6 +60,9 @@ struct trace {
 	ARRAY(char *) notes;
 };
 
+/* Its key in a summary, such as "stray_ends". */
+const char *repair_name(enum repair repair);
+
 struct trace *trace_new(void);
 void trace_free(struct trace *trace); /* accepts NULL */
 
@@ -73,6 +78,8 @@ struct input *trace_add_input(struct trace *trace, struct str name);
 
 /* The latest life of `pid` in this input, made on first use. */
 struct process *input_process(struct input *input, int32_t pid);
+/* The same, or NULL if there is none. */
+struct process *input_find_process(struct input *input, int32_t pid);
 /* A new life of `pid`. */
 struct process *input_new_process(struct input *input, int32_t pid);
 /* The device of this name, made on first use. `owner` keeps apart those of different processes. */

@@ -1,0 +1,128 @@
+#include "trace/pass.h"
+
+#define WAITING_MAX 4096 /* flows on one track */
+
+/* The span or instant on `row` that a flow lies in, made if there is none. Returns its ordinal,
+ * or 0 if the filter leaves the flow out. */
+static uint64_t find_owner(struct pass *pass, struct row *row, const struct event *flow)
+{
+	const struct frame *frame = row_top(row);
+	const struct chain *chain = flow->chain;
+
+	if (!chain && frame && frame->has_chain)
+		chain = &frame->chain;
+	if (!pass_shows(pass, row, flow->site, chain)) {
+		pass->plan.replay->filtered++;
+		return 0;
+	}
+	if (row->depth) {
+		while (!frame->shown)
+			frame--;
+		return frame->ordinal;
+	}
+	if (!row->instant || row->instant_ns != pass->now_ns)
+		handover_instant(
+			pass, row,
+			&(struct event){ .site = flow->site, .args = flow->args, .chain = chain });
+	return row->instant;
+}
+
+/* Returns a copy of the origin that `flow` joins; it is `matched` only if there is one. */
+static struct origin join(struct pass *pass, const struct event *flow)
+{
+	struct input *input = flow->track->input;
+	struct origin *origin = NULL;
+
+	if (flow->kind != EVENT_FLOW_OUT)
+		origin = origins_find(&pass->origins, input, pass->plan.offsets_ns[input->index],
+				      flow, pass->now_ns);
+	if (!origin)
+		return (struct origin){ 0 };
+	origin->matched = true;
+	origin->closed = flow->flags & EVENT_CLOSES_FLOW;
+	return *origin;
+}
+
+static void bind_flow(struct pass *pass, struct row *row, const struct event *flow,
+		      const struct origin *origin)
+{
+	uint64_t owner = find_owner(pass, row, flow);
+
+	if (owner && origin->ordinal)
+		handover_flow_in(pass, row, flow, origin, owner);
+	if (flow->kind == EVENT_FLOW_IN) {
+		if (!origin->matched)
+			pass_repair(pass, REPAIR_UNMATCHED_FLOW);
+		return;
+	}
+
+	/* An OUT that is left out still hides the earlier ones of its id. */
+	struct origin out = { .ts_ns = pass->now_ns,
+			      .ordinal = owner ? ++pass->ordinal : 0,
+			      .owner = owner,
+			      .matched = origin->matched };
+
+	origins_put(&pass->origins, flow->track->input, flow, out);
+	if (owner)
+		handover_flow_out(pass, row, flow, out.ordinal);
+}
+
+/* The lane whose span the flow was meant for, or else the flow's own track. */
+static struct row *target_of(const struct pass *pass, struct row *row, const struct event *flow)
+{
+	struct row *lane = row->extra ? row->extra->last_lane : NULL;
+	const struct frame *moved = lane ? row_top(lane) : NULL;
+	const struct frame *own = row_top(row);
+
+	if (!moved || moved->ordinal != row->extra->last_lane_ordinal)
+		return row;
+	if (lane->track->kind == TRACK_ASYNC)
+		return flow->lane.len ? lane : row;
+	return moved->start_ns == pass->now_ns && (!own || own->ordinal < moved->ordinal) ? lane
+											  : row;
+}
+
+void flows_add(struct pass *pass, struct row *row, const struct event *event)
+{
+	struct origin origin = join(pass, event);
+
+	if (!(event->flags & EVENT_BINDS_NEXT))
+		return bind_flow(pass, target_of(pass, row, event), event, &origin);
+
+	struct row_extra *extra = row_extra(row);
+
+	if (extra->waiting.len == WAITING_MAX)
+		return pass_repair(pass, REPAIR_UNMATCHED_FLOW);
+
+	struct held *held = held_new(event);
+
+	held->origin = origin;
+	ARRAY_PUSH(extra->waiting, held);
+}
+
+static bool waits_for(const struct event *flow, enum binding occasion)
+{
+	if (flow->lane.len)
+		return occasion == BINDING_ASYNC_END;
+	return occasion == BINDING_BEGIN ||
+	       (occasion == BINDING_END && flow->flags & EVENT_OR_ENCLOSING);
+}
+
+void flows_bind_waiting(struct pass *pass, struct row *row, struct row *target,
+			enum binding occasion)
+{
+	struct row_extra *extra = row->extra;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < extra->waiting.len; i++) {
+		struct held *held = extra->waiting.items[i];
+
+		if (waits_for(&held->event, occasion)) {
+			bind_flow(pass, target, &held->event, &held->origin);
+			held_free(held);
+		} else {
+			extra->waiting.items[kept++] = held;
+		}
+	}
+	extra->waiting.len = kept;
+}
