@@ -75,7 +75,7 @@ static int run(int count, char **paths)
 	for (size_t i = 0; i < offsets.len; i++) {
 		int input = find_input(offsets.items[i].path, count, paths);
 
-		trace->inputs.items[input]->correction_ns = offsets.items[i].ns;
+		trace->inputs.items[input]->correction_ns += offsets.items[i].ns;
 	}
 	status = export_trace(trace, &load_filter);
 	trace_free(trace);

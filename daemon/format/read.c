@@ -10,13 +10,6 @@ enum {
 	QUOTED_BYTES = 24,
 };
 
-static const struct format *const formats[] = {
-#define FORMAT(name) &format_##name,
-#include "format/formats.def"
-#undef FORMAT
-	NULL,
-};
-
 static int refuse(struct reader *reader)
 {
 	struct str start = { reader->data.text, MIN(reader->data.len, QUOTED_BYTES) };
@@ -24,7 +17,7 @@ static int refuse(struct reader *reader)
 
 	if (!start.len)
 		return reader_fail(reader, "it is empty (record the trace again)");
-	for (const struct format *const *format = formats; *format; format++) {
+	for (const struct format *const *format = format_table; *format; format++) {
 		if ((*format)->read)
 			buf_printf(&names, "%s%s", names.len ? ", " : "", (*format)->name);
 	}
@@ -42,7 +35,7 @@ static int read_input(struct trace *trace, struct reader *reader)
 		return r;
 
 	struct str head = { reader->data.text, MIN(reader->data.len, HEAD_BYTES) };
-	for (const struct format *const *format = formats; *format; format++) {
+	for (const struct format *const *format = format_table; *format; format++) {
 		if ((*format)->recognises && (*format)->recognises(head))
 			return (*format)->read(reader,
 					       trace_add_input(trace, str_from(reader->name)));

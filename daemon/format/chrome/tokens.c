@@ -1,0 +1,211 @@
+#include "format/chrome/tokens.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <yajl/yajl_parse.h>
+
+static inline int deliver(struct tokens *tokens, enum token token, const void *text, size_t len)
+{
+	tokens->count++;
+	tokens->result = tokens->take(tokens, token, (struct str){ text, len });
+	return !tokens->result;
+}
+
+static int enter(struct tokens *tokens, enum token token, char bracket)
+{
+	if (tokens->depth == TOKENS_DEPTH_MAX) {
+		snprintf(tokens->failure, sizeof(tokens->failure), "more than %d levels of nesting",
+			 TOKENS_DEPTH_MAX);
+		tokens->result = -EBADMSG;
+		return false;
+	}
+
+	int going = deliver(tokens, token, &bracket, 1);
+	tokens->open[tokens->depth++] = bracket;
+	return going;
+}
+
+static int on_object(void *tokens)
+{
+	return enter(tokens, TOKEN_OBJECT, '{');
+}
+
+static int on_array(void *tokens)
+{
+	return enter(tokens, TOKEN_ARRAY, '[');
+}
+
+static int on_object_end(void *tokens)
+{
+	((struct tokens *)tokens)->depth--;
+	return deliver(tokens, TOKEN_OBJECT_END, "}", 1);
+}
+
+static int on_array_end(void *tokens)
+{
+	((struct tokens *)tokens)->depth--;
+	return deliver(tokens, TOKEN_ARRAY_END, "]", 1);
+}
+
+static int on_key(void *tokens, const unsigned char *text, size_t len)
+{
+	return deliver(tokens, TOKEN_KEY, text, len);
+}
+
+static int on_string(void *tokens, const unsigned char *text, size_t len)
+{
+	return deliver(tokens, TOKEN_STRING, text, len);
+}
+
+static int on_number(void *tokens, const char *text, size_t len)
+{
+	return deliver(tokens, TOKEN_NUMBER, text, len);
+}
+
+static int on_boolean(void *tokens, int value)
+{
+	return value ? deliver(tokens, TOKEN_TRUE, "true", 4)
+		     : deliver(tokens, TOKEN_FALSE, "false", 5);
+}
+
+static int on_null(void *tokens)
+{
+	return deliver(tokens, TOKEN_NULL, "null", 4);
+}
+
+static const yajl_callbacks callbacks = {
+	.yajl_null = on_null,
+	.yajl_boolean = on_boolean,
+	.yajl_number = on_number,
+	.yajl_string = on_string,
+	.yajl_start_map = on_object,
+	.yajl_map_key = on_key,
+	.yajl_end_map = on_object_end,
+	.yajl_start_array = on_array,
+	.yajl_end_array = on_array_end,
+};
+
+void tokens_reset(struct tokens *tokens)
+{
+	if (tokens->yajl)
+		yajl_free(tokens->yajl);
+	tokens->yajl = NULL;
+	tokens->depth = 0;
+}
+
+static int ignore(UNUSED struct tokens *tokens, UNUSED enum token token, UNUSED struct str text)
+{
+	return 0;
+}
+
+/* yajl cannot go on once it has stopped, so a new parser is led to the same place: inside the
+ * innermost open container, and past `then`. */
+static void restart(struct tokens *tokens, const char *then)
+{
+	int (*take)(struct tokens *, enum token, struct str) = tokens->take;
+	struct buf lead = { 0 };
+
+	for (unsigned i = 0; i < tokens->depth; i++) {
+		bool needs_key = tokens->open[i] == '{' && (i + 1 < tokens->depth || then);
+
+		buf_printf(&lead, "%c%s", tokens->open[i], needs_key ? "\"\":" : "");
+	}
+	buf_printf(&lead, "%s", then ? then : "");
+
+	tokens_reset(tokens);
+	tokens->yajl = yajl_alloc(&callbacks, NULL, tokens);
+	yajl_config(tokens->yajl, yajl_dont_validate_strings, 1);
+	yajl_config(tokens->yajl, yajl_allow_multiple_values, 1);
+	tokens->take = ignore;
+	yajl_parse(tokens->yajl, (const unsigned char *)lead.data, lead.len);
+	tokens->take = take;
+	buf_free(&lead);
+}
+
+void tokens_resume(struct tokens *tokens, bool after_value)
+{
+	restart(tokens, after_value ? "0 " : "");
+}
+
+static void keep_failure(struct tokens *tokens)
+{
+	unsigned char *message = yajl_get_error(tokens->yajl, 0, NULL, 0);
+	const char *text = (const char *)message, *colon = strstr(text, ": ");
+
+	text = colon ? colon + 2 : text;
+	size_t len = strlen(text);
+	while (len && strchr(".\n", text[len - 1]))
+		len--;
+	snprintf(tokens->failure, sizeof(tokens->failure), "%.*s", (int)len, text);
+	yajl_free_error(tokens->yajl, message);
+}
+
+/* The bare NaN, Infinity or -Infinity that yajl stopped in, or nothing. */
+static struct str nonfinite_at(struct str bytes, size_t stop)
+{
+	const struct str words[] = { STR("NaN"), STR("Infinity"), STR("-Infinity") };
+	size_t start = stop;
+
+	while (start && stop - start < 2 && strchr("-NI", bytes.text[start - 1]))
+		start--;
+
+	struct str rest = { bytes.text + start, bytes.len - start };
+	for (size_t i = 0; i < COUNT_OF(words); i++) {
+		if (str_starts(rest, words[i]))
+			return (struct str){ rest.text, words[i].len };
+	}
+	return (struct str){ 0 };
+}
+
+static bool follows(struct str bytes, size_t at, const char *marks)
+{
+	while (at && isspace((uint8_t)bytes.text[at - 1]))
+		at--;
+	return !at || strchr(marks, bytes.text[at - 1]);
+}
+
+/* Gets past the error at *stop if it is one of those that are allowed. */
+static int forgive(struct tokens *tokens, struct str bytes, size_t *stop)
+{
+	struct str word = nonfinite_at(bytes, *stop);
+	int inner = tokens->depth ? tokens->open[tokens->depth - 1] : 0;
+	int last = *stop ? bytes.text[*stop - 1] : 0;
+	int closer = inner == '{' ? '}' : ']';
+
+	keep_failure(tokens);
+	if (word.len && inner &&
+	    follows(bytes, word.text - bytes.text, inner == '{' ? ":" : ",[")) {
+		*stop = word.text + word.len - bytes.text;
+		restart(tokens, "0 ");
+		deliver(tokens, TOKEN_NUMBER, word.text, word.len);
+		return tokens->result;
+	}
+	if (inner ? last != closer || !follows(bytes, *stop - 1, ",") : last != ',')
+		return -EBADMSG;
+	*stop -= !!inner;
+	restart(tokens, NULL);
+	return 0;
+}
+
+int tokens_feed(struct tokens *tokens, struct str bytes, size_t *used)
+{
+	int r = 0;
+
+	if (!tokens->yajl)
+		restart(tokens, NULL);
+	for (*used = 0; !r && *used < bytes.len;) {
+		struct str rest = { bytes.text + *used, bytes.len - *used };
+		yajl_status status =
+			yajl_parse(tokens->yajl, (const unsigned char *)rest.text, rest.len);
+		size_t stop =
+			status == yajl_status_ok ? rest.len : yajl_get_bytes_consumed(tokens->yajl);
+
+		if (status == yajl_status_error)
+			r = forgive(tokens, rest, &stop);
+		else if (status == yajl_status_client_canceled)
+			r = tokens->result;
+		*used += stop;
+	}
+	return r;
+}
