@@ -355,9 +355,9 @@ static int on_finish(struct sink *sink, const struct replay *replay)
 
 	for (size_t i = 0; i < LOSS_COUNT; i++)
 		if (text->losses[i])
-			buf_printf(remark, "%s%s %s",
-				   remark->len ? ", " : "systrace text cannot hold it all: ",
-				   units_count(text->losses[i]).text, loss_texts[i]);
+			buf_printf(remark, "%s%s: %s",
+				   remark->len ? "; " : "systrace text cannot hold it all: ",
+				   loss_texts[i], units_count(text->losses[i]).text);
 	if (remark->len) {
 		buf_printf(&text->writer->buf, "# %s\n", buf_text(remark));
 		buf_printf(remark, " (a .pftrace file holds them)");
