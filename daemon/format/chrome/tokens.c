@@ -158,11 +158,17 @@ static struct str nonfinite_at(struct str bytes, size_t stop)
 	return (struct str){ 0 };
 }
 
-static bool follows(struct str bytes, size_t at, const char *marks)
+/* The last byte before `at` that is not white space, be it in an earlier feed. */
+static char mark_before(const struct tokens *tokens, struct str bytes, size_t at)
 {
 	while (at && isspace((uint8_t)bytes.text[at - 1]))
 		at--;
-	return !at || strchr(marks, bytes.text[at - 1]);
+	return (char)(at ? bytes.text[at - 1] : tokens->last_mark);
+}
+
+static bool expects_value(int inner, char mark)
+{
+	return inner == '{' ? mark == ':' : inner && (mark == ',' || mark == '[');
 }
 
 /* Gets past the error at *stop if it is one of those that are allowed. */
@@ -174,14 +180,13 @@ static int forgive(struct tokens *tokens, struct str bytes, size_t *stop)
 	int closer = inner == '{' ? '}' : ']';
 
 	keep_failure(tokens);
-	if (word.len && inner &&
-	    follows(bytes, word.text - bytes.text, inner == '{' ? ":" : ",[")) {
+	if (word.len && expects_value(inner, mark_before(tokens, bytes, word.text - bytes.text))) {
 		*stop = word.text + word.len - bytes.text;
 		restart(tokens, "0 ");
 		deliver(tokens, TOKEN_NUMBER, word.text, word.len);
 		return tokens->result;
 	}
-	if (inner ? last != closer || !follows(bytes, *stop - 1, ",") : last != ',')
+	if (inner ? last != closer || mark_before(tokens, bytes, *stop - 1) != ',' : last != ',')
 		return -EBADMSG;
 	*stop -= !!inner;
 	restart(tokens, NULL);
@@ -205,6 +210,7 @@ int tokens_feed(struct tokens *tokens, struct str bytes, size_t *used)
 			r = forgive(tokens, rest, &stop);
 		else if (status == yajl_status_client_canceled)
 			r = tokens->result;
+		tokens->last_mark = mark_before(tokens, rest, stop);
 		*used += stop;
 	}
 	return r;

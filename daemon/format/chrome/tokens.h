@@ -29,6 +29,7 @@ struct tokens {
 
 	struct yajl_handle_t *yajl;
 	int result;
+	char last_mark;
 	char open[TOKENS_DEPTH_MAX];
 };
 
