@@ -10,9 +10,12 @@ enum {
 
 static const char level_letters[] = { 'D', 'I', 'C', 'M' };
 
-#define TAG(bit, name) [bit] = { name, sizeof(name) - 1 }
+#define TAG(bit, name) [bit] = { { name, sizeof(name) - 1 }, { '0' + bit / 10, '0' + bit % 10 } }
 /* clang-format off */
-static const struct str tag_names[] = {
+static const struct {
+	struct str name;
+	char digits[2];
+} known_tags[] = {
 	TAG(6, "drm"), TAG(7, "security"), TAG(9, "animation"), TAG(10, "push"), TAG(11, "virse"),
 	TAG(12, "musl"), TAG(13, "ffrt"), TAG(14, "cloud"), TAG(15, "deviceauth"),
 	TAG(16, "commonlibrary"), TAG(17, "hdcd"), TAG(18, "hdf"), TAG(19, "usb"),
@@ -26,7 +29,7 @@ static const struct str tag_names[] = {
 	TAG(50, "dscreen"), TAG(51, "dcamera"), TAG(52, "dhfwk"), TAG(53, "gresource"),
 	TAG(54, "devicemanager"), TAG(55, "samgr"), TAG(56, "power"), TAG(57, "dsched"),
 	TAG(58, "deviceprofile"), TAG(59, "dinput"), TAG(60, "bluetooth"), TAG(61, "accessibility"),
-	TAG(MARKER_TAG_APP, "app"),
+	TAG(62, "app"),
 };
 /* clang-format on */
 
@@ -35,12 +38,12 @@ char marker_level_letter(enum level level)
 	return level_letters[level];
 }
 
-int marker_tag(struct str category)
+struct str marker_category_tags(struct str category)
 {
-	for (size_t tag = 0; category.len && tag < COUNT_OF(tag_names); tag++)
-		if (str_equal(tag_names[tag], category))
-			return (int)tag;
-	return -1;
+	for (size_t tag = 0; category.len && tag < COUNT_OF(known_tags); tag++)
+		if (str_equal(known_tags[tag].name, category))
+			return (struct str){ known_tags[tag].digits, 2 };
+	return STR("");
 }
 
 uint64_t marker_flow_id(const struct chain *chain)
@@ -189,21 +192,35 @@ static bool take_extensions(struct marker *marker)
 		marker->category = scan_field(&marker->custom_args, ',');
 	if (scan_word(&marker->custom_args, STR("@track=")))
 		marker->track = scan_field(&marker->custom_args, ',');
+	if (marker->kind == EVENT_COUNTER && scan_word(&marker->custom_args, STR("@value="))) {
+		double real;
+
+		if (parse_real(scan_field(&marker->custom_args, ','), &real)) {
+			marker->is_real = true;
+			marker->real = real;
+		}
+	}
 	return has_category;
+}
+
+struct str marker_tags_category(struct str tags)
+{
+	size_t tag = 0;
+
+	for (size_t i = 0; i + 1 < tags.len && (!tag || tag == TAG_COMMERCIAL); i += 2)
+		tag = (tags.text[i] - '0') * 10 + tags.text[i + 1] - '0';
+	return tag < COUNT_OF(known_tags) ? known_tags[tag].name : STR("");
 }
 
 /* Names the category after the tag, and leaves in `tags` only digits that would be lost. */
 static void settle_category(struct marker *marker)
 {
 	bool is_custom = take_extensions(marker) || marker->category.len;
-	struct str tags = marker->tags;
-	size_t tag = 0;
 
-	for (size_t i = 0; i < tags.len && (!tag || tag == TAG_COMMERCIAL); i += 2)
-		tag = (tags.text[i] - '0') * 10 + tags.text[i + 1] - '0';
-	if (!is_custom && tag < COUNT_OF(tag_names))
-		marker->category = tag_names[tag];
-	if (tags.len == 2 && (is_custom ? tag == MARKER_TAG_APP : marker->category.len || !tag))
+	if (!is_custom)
+		marker->category = marker_tags_category(marker->tags);
+	if (str_equal(marker->tags, is_custom ? STR(MARKER_TAGS_APP) : STR(MARKER_TAGS_ALWAYS)) ||
+	    (!is_custom && marker->tags.len == 2 && marker->category.len))
 		marker->tags.len = 0;
 }
 

@@ -6,7 +6,8 @@
 
 /* The flow of a chain call has this key, and the id that marker_flow_id() gives. */
 #define MARKER_FLOW_KEY UINT64_C(0x6869747261636521)
-#define MARKER_TAG_APP 62
+#define MARKER_TAGS_ALWAYS "00"
+#define MARKER_TAGS_APP "62"
 
 /* The arguments that carry what an event has no field for. */
 #define MARKER_ARG_ROLE "chain_role" /* "client" or "server" */
@@ -50,6 +51,7 @@ bool marker_next_arg(struct marker *marker, struct arg *arg);
 
 uint64_t marker_flow_id(const struct chain *chain);
 
-/* For writers: the letter of a level, and the tag that a category names, or -1. */
 char marker_level_letter(enum level level);
-int marker_tag(struct str category);
+/* From a category to the digits of its tag, and back. Each is empty if there is none. */
+struct str marker_category_tags(struct str category);
+struct str marker_tags_category(struct str tags);

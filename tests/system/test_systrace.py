@@ -128,7 +128,8 @@ def test_text_without_events_is_refused_with_its_line(weft):
 
 def test_written_text_reads_back_and_opens_in_perfetto(weft):
     path = save(weft, *REQUEST, *KERNEL)
-    assert "cannot hold" not in weft.run("convert", path, "-o", "out.txt").stderr
+    told = weft.run("convert", path, "-o", "out.txt").stderr
+    assert "hold it all: counter values that viewers will show rounded: 1 (" in told
     before, after = (weft.run("query", p, ";".join(CONTENTS)) for p in (path, "out.txt"))
     assert (after.stdout, after.stderr) == (before.stdout, "")
 
@@ -148,7 +149,7 @@ def test_written_text_reads_back_and_opens_in_perfetto(weft):
         ["H:draw", "25"],
         ["H:stuck|D62|finished=false", "10"],
     ]
-    assert [float(value) for value, in counters] == [3, 0.5, 1]
+    assert [float(value) for value, in counters] == [3, 1, 1]
     assert runs == [
         ["31", "30", "10", "D", "110"],
         ["32", "30", "15", "R+", "110"],
@@ -232,8 +233,8 @@ def test_a_sample_reads_as_in_perfetto(weft, name):
     original = sample(name)
     data = original.read_bytes()
     text = zlib.decompress(data) if name.endswith(".zlib") else data
-    # Perfetto takes neither a zlib stream nor the "# TRACE:" line.
-    (weft.tmp / "plain.txt").write_bytes(text.removeprefix(b"# TRACE:\n"))
+    # Perfetto takes no zlib stream, and ignores a last line that has no line end.
+    (weft.tmp / "plain.txt").write_bytes(text + b"\n")
     us = "(ts + 1) / 1000, (dur + 1) / 1000"  # it may lose 1 ns in a double
     spans, counters, runs, rejected = perfetto(
         weft.tmp / "plain.txt",

@@ -65,7 +65,7 @@ struct track_row {
 struct site_row {
 	bool is_known;
 	uint8_t colour;
-	int8_t tag;
+	struct str tags;
 	int64_t source_id; /* or -1 */
 };
 

@@ -70,6 +70,16 @@ static const char views[] =
 	"CREATE VIEW process_measure_filter AS SELECT id, name, ipid FROM track"
 	" WHERE kind = 'counter';";
 
+/* After a failed commit, only the file remembers the cause. */
+static int system_error(sqlite3 *db)
+{
+	int error = db ? sqlite3_system_errno(db) : ENOMEM;
+
+	if (!error)
+		sqlite3_file_control(db, "main", SQLITE_FCNTL_LAST_ERRNO, &error);
+	return error ? error : EIO;
+}
+
 int sqlite_errno(sqlite3 *db, int code)
 {
 	switch (code & 0xff) {
@@ -84,7 +94,7 @@ int sqlite_errno(sqlite3 *db, int code)
 	case SQLITE_TOOBIG:
 		return -EOVERFLOW;
 	default:
-		return sqlite3_system_errno(db) ? -sqlite3_system_errno(db) : -EIO;
+		return -system_error(db);
 	}
 }
 

@@ -25,7 +25,7 @@ static struct site_row site_of(struct rows *rows, const struct site *site)
 	if (row->is_known)
 		return *row;
 	*row = (struct site_row){ site->index != 0, colour_of(site->name),
-				  (int8_t)marker_tag(site->category), -1 };
+				  marker_category_tags(site->category), -1 };
 	if (site->file.len) {
 		rows->text.len = 0;
 		buf_printf(&rows->text, "%.*s:%" PRIu32, STR_FORMAT(site->file), site->line);
@@ -72,12 +72,12 @@ static void put_chain(struct table *table, const struct chain *chain)
 }
 
 /* From flag to custom_args: the fields of a HiTrace marker. */
-static void put_marker(struct rows *rows, const struct event *event, int tag)
+static void put_marker(struct rows *rows, const struct event *event, struct str tags)
 {
 	struct table *table = &rows->tables[TABLE_CALLSTACK];
 	char level = marker_level_letter(event->site->level);
-	char digits[] = { (char)('0' + tag / 10), (char)('0' + tag % 10) };
-	struct str flag = STR(""), tags = { digits, tag < 0 ? 0 : sizeof(digits) };
+	bool has_custom_category = event->track->kind == TRACK_ASYNC && !tags.len;
+	struct str flag = STR("");
 	struct arg arg;
 
 	rows->text.len = 0;
@@ -96,9 +96,7 @@ static void put_marker(struct rows *rows, const struct event *event, int tag)
 	table_text_if_any(table, flag);
 	table_text(table, (struct str){ &level, 1 });
 	table_text_if_any(table, tags);
-	table_text_if_any(table, event->track->kind == TRACK_ASYNC && tag < 0
-					 ? event->site->category
-					 : STR(""));
+	table_text_if_any(table, has_custom_category ? event->site->category : STR(""));
 	table_text_if_any(table, buf_str(&rows->text));
 }
 
@@ -125,7 +123,7 @@ static void add_slice(struct rows *rows, const struct event *event, uint32_t iti
 	table_int(table, parent < 0 ? starter : parent);
 	table_int_if(table, args.len, table->rows);
 	put_chain(table, event->chain);
-	put_marker(rows, event, site.tag);
+	put_marker(rows, event, site.tags);
 	table_int(table, starter);
 	table_int_if(table, parent >= 0, parent);
 	rows_put_pid_tid(table, event->track);

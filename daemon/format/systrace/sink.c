@@ -1,8 +1,10 @@
 /* sink.c - writes a trace as HiTrace markers and kernel lines. docs/systrace.md has the mapping. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/units.h"
 #include "format/marker.h"
+#include "format/scan.h"
 #include "format/systrace/file.h"
 #include "format/systrace/line.h"
 #include "format/systrace/printer.h"
@@ -14,6 +16,7 @@ enum loss {
 	LOSS_SAMPLE,
 	LOSS_INSTANT,
 	LOSS_SCOPE,
+	LOSS_FRACTION,
 	LOSS_COUNT
 };
 
@@ -22,6 +25,7 @@ static const char *const loss_texts[LOSS_COUNT] = {
 	"stack samples left out",
 	"instants written as spans of no length",
 	"values of a thread's or the host's counter moved to a process",
+	"counter values that viewers will show rounded",
 };
 
 struct process_state {
@@ -44,24 +48,64 @@ struct text_sink {
 	struct systrace_printer printer;
 	ARRAY(struct process_state) processes; /* by index */
 	ARRAY(struct lane) lanes;	       /* by track index */
-	ARRAY(uint8_t) tags;		       /* by site index: 0 until known, then tag + 1 */
+	ARRAY(struct str) tags;		       /* by site index; empty until known */
 	struct map cookies;		       /* those in use */
 	uint64_t next_cookie;
 	uint64_t losses[LOSS_COUNT];
 	struct buf args, value;
 };
 
-/* Its category's own tag, else "app", or "always" for none. */
-static int tag_of(struct text_sink *text, const struct site *site)
+/* The parts of a marker that come from an event's site, or from arguments that once were one's. */
+struct fields {
+	struct str tags;
+	struct str role; /* "C##", "S##" or nothing */
+	bool has_tags_arg;
+	bool needs_category; /* the tags do not tell it */
+};
+
+static struct str tags_of(struct text_sink *text, const struct site *site)
 {
-	uint8_t *known = ARRAY_AT(text->tags, site->index);
+	struct str *tags = ARRAY_AT(text->tags, site->index);
 
-	if (!*known || !site->index) {
-		int tag = site->category.len ? marker_tag(site->category) : 0;
+	if (!tags->len || !site->index)
+		*tags = marker_category_tags(site->category);
+	if (!tags->len)
+		*tags = site->category.len ? STR(MARKER_TAGS_APP) : STR(MARKER_TAGS_ALWAYS);
+	return *tags;
+}
 
-		*known = 1 + (tag < 0 ? MARKER_TAG_APP : tag);
-	}
-	return *known - 1;
+static bool is_several_tags(struct str text)
+{
+	for (size_t i = 0; i < text.len; i++)
+		if (!scan_is_digit(text.text[i]))
+			return false;
+	return text.len > 2 && text.len % 2 == 0;
+}
+
+static struct str role_of(const struct event *event)
+{
+	struct arg role;
+
+	if (!event->chain || event->track->kind == TRACK_ASYNC ||
+	    !args_find(event->args, STR(MARKER_ARG_ROLE), &role))
+		return STR("");
+	if (str_equal(role.text, STR("client")))
+		return STR("C##");
+	return str_equal(role.text, STR("server")) ? STR("S##") : STR("");
+}
+
+static struct fields fields_of(struct text_sink *text, const struct event *event)
+{
+	struct str category = event->site->category;
+	struct fields fields = { tags_of(text, event->site), role_of(event) };
+	struct arg arg;
+
+	fields.has_tags_arg = category.len && args_find(event->args, STR(MARKER_ARG_TAGS), &arg) &&
+			      is_several_tags(arg.text);
+	if (fields.has_tags_arg)
+		fields.tags = arg.text;
+	fields.needs_category = !str_equal(marker_tags_category(fields.tags), category);
+	return fields;
 }
 
 static const struct track *speaker_of(struct text_sink *text, const struct event *event)
@@ -94,26 +138,12 @@ static struct buf *start_marker(struct text_sink *text, const struct event *even
 	printer_add(out, STR("tracing_mark_write: "));
 	buf_add(out, (char[]){ letter, '|' }, 2);
 	printer_add_unsigned(out, printer_pid(event->track->process), 0);
-	printer_add(out, STR("|"));
 	return out;
-}
-
-/* The prefix of the end of a chain call that the event is, or nothing. */
-static struct str role_of(const struct event *event)
-{
-	struct arg role;
-
-	if (!event->chain || event->track->kind == TRACK_ASYNC ||
-	    !args_find(event->args, STR(MARKER_ARG_ROLE), &role))
-		return STR("");
-	if (str_equal(role.text, STR("client")))
-		return STR("C##");
-	return str_equal(role.text, STR("server")) ? STR("S##") : STR("");
 }
 
 static void add_name(struct buf *out, struct str name, const struct chain *chain, struct str role)
 {
-	printer_add(out, STR("H:"));
+	printer_add(out, STR("|H:"));
 	if (chain) {
 		if (chain->high)
 			buf_printf(out, "[%" PRIx64 "%016" PRIx64, chain->high, chain->low);
@@ -131,17 +161,10 @@ static void add_name(struct buf *out, struct str name, const struct chain *chain
 	line_escape(out, name, LINE_NAME);
 }
 
-static void add_level(struct buf *out, const struct site *site, int tag)
+static void add_level(struct buf *out, const struct site *site, const struct fields *fields)
 {
-	buf_add(out,
-		(char[]){ marker_level_letter(site->level), (char)('0' + tag / 10),
-			  (char)('0' + tag % 10) },
-		3);
-}
-
-static bool needs_category(const struct site *site, int tag)
-{
-	return tag == MARKER_TAG_APP && !str_equal(site->category, STR("app"));
+	buf_add(out, (char[]){ '|', marker_level_letter(site->level) }, 2);
+	printer_add(out, fields->tags);
 }
 
 /* `separator` is what the first pair needs before it. */
@@ -151,13 +174,15 @@ static void start_pair(struct buf *out, struct str *separator)
 	*separator = STR(",");
 }
 
-static void add_args(struct text_sink *text, struct str args, struct str *separator, bool has_role)
+static void add_args(struct text_sink *text, struct str args, struct str *separator,
+		     const struct fields *fields)
 {
 	struct buf *out = &text->writer->buf;
 	struct arg arg;
 
 	while (args_next(&args, &arg)) {
-		if (has_role && str_equal(arg.key, STR(MARKER_ARG_ROLE)))
+		if ((fields->role.len && str_equal(arg.key, STR(MARKER_ARG_ROLE))) ||
+		    (fields->has_tags_arg && str_equal(arg.key, STR(MARKER_ARG_TAGS))))
 			continue;
 		start_pair(out, separator);
 		line_escape(out, arg.key, LINE_KEY);
@@ -169,65 +194,56 @@ static void add_args(struct text_sink *text, struct str args, struct str *separa
 }
 
 static void end_with_args(struct text_sink *text, const struct event *event, struct str separator,
-			  bool has_role)
+			  const struct fields *fields)
 {
 	text->args.len = 0;
 	fields_to_args(&text->args, event->flags, NULL);
-	add_args(text, event->args, &separator, has_role);
-	add_args(text, buf_str(&text->args), &separator, false);
+	add_args(text, event->args, &separator, fields);
+	add_args(text, buf_str(&text->args), &separator, fields);
 	printer_add(&text->writer->buf, STR("\n"));
 }
 
-static void write_begin(struct text_sink *text, const struct event *event)
+static void write_begin(struct text_sink *text, const struct event *event,
+			const struct fields *fields)
 {
 	struct buf *out = start_marker(text, event, 'B');
-	struct str role = role_of(event), separator = STR("|");
-	int tag = tag_of(text, event->site);
+	struct str separator = STR("|");
 
-	add_name(out, event->site->name, event->chain, role);
-	printer_add(out, STR("|"));
-	add_level(out, event->site, tag);
-	if (needs_category(event->site, tag)) {
+	add_name(out, event->site->name, event->chain, fields->role);
+	add_level(out, event->site, fields);
+	if (fields->needs_category) {
 		start_pair(out, &separator);
 		printer_add(out, STR("@cat="));
 		line_escape(out, event->site->category, LINE_KEY);
 	}
-	end_with_args(text, event, separator, role.len);
+	end_with_args(text, event, separator, fields);
 }
 
-static void write_end(struct text_sink *text, const struct event *event)
+static void write_end(struct text_sink *text, const struct event *event,
+		      const struct fields *fields)
 {
 	struct buf *out = start_marker(text, event, 'E');
 
-	add_level(out, event->site, tag_of(text, event->site));
+	add_level(out, event->site, fields);
 	printer_add(out, STR("\n"));
 }
 
-/* "name|number|LT", of an async span. */
-static struct buf *start_async(struct text_sink *text, const struct event *event, char letter,
-			       uint64_t cookie)
+/* "|number|LT|category". Returns what separates custom arguments from that. */
+static struct str add_numbered(struct buf *out, int64_t number, const struct site *site,
+			       const struct fields *fields)
 {
-	struct buf *out = start_marker(text, event, letter);
-
-	add_name(out, event->site->name, event->chain, STR(""));
 	printer_add(out, STR("|"));
-	printer_add_signed(out, (int64_t)cookie);
-	printer_add(out, STR("|"));
-	add_level(out, event->site, tag_of(text, event->site));
-	return out;
-}
-
-/* Returns what separates the custom arguments from all that is there. */
-static struct str add_category(struct text_sink *text, const struct site *site)
-{
-	if (!needs_category(site, tag_of(text, site)))
+	printer_add_signed(out, number);
+	add_level(out, site, fields);
+	if (!fields->needs_category)
 		return STR("||");
-	printer_add(&text->writer->buf, STR("|"));
-	line_escape(&text->writer->buf, site->category, LINE_NAME);
+	printer_add(out, STR("|"));
+	line_escape(out, site->category, LINE_NAME);
 	return STR("|");
 }
 
-static void write_async_begin(struct text_sink *text, const struct event *event)
+static void write_async_begin(struct text_sink *text, const struct event *event,
+			      const struct fields *fields)
 {
 	struct lane *lane = ARRAY_AT(text->lanes, event->track->index);
 	struct cookie cookie = { str_hash(event->site->name, printer_pid(event->track->process)),
@@ -238,56 +254,72 @@ static void write_async_begin(struct text_sink *text, const struct event *event)
 	map_put(&text->cookies, cookie.scope, cookie.value, text);
 	ARRAY_PUSH(lane->open, cookie);
 
-	struct buf *out = start_async(text, event, 'S', cookie.value);
-	struct str separator = add_category(text, event->site);
+	struct buf *out = start_marker(text, event, 'S');
+	add_name(out, event->site->name, event->chain, STR(""));
+
+	struct str separator = add_numbered(out, (int64_t)cookie.value, event->site, fields);
 	if (!str_equal(event->track->name, event->site->name)) {
 		start_pair(out, &separator);
 		printer_add(out, STR("@track="));
 		line_escape(out, event->track->name, LINE_KEY);
 	}
-	end_with_args(text, event, separator, false);
+	end_with_args(text, event, separator, fields);
 }
 
-static void write_async_end(struct text_sink *text, const struct event *event)
+static void write_async_end(struct text_sink *text, const struct event *event,
+			    const struct fields *fields)
 {
 	struct lane *lane = &text->lanes.items[event->track->index];
 	struct cookie cookie = lane->open.items[--lane->open.len];
+	struct buf *out = start_marker(text, event, 'F');
 
 	map_remove(&text->cookies, cookie.scope, cookie.value);
-	printer_add(start_async(text, event, 'F', cookie.value), STR("\n"));
+	add_name(out, event->site->name, event->chain, STR(""));
+	add_numbered(out, (int64_t)cookie.value, event->site, &(struct fields){ fields->tags });
+	printer_add(out, STR("\n"));
 }
 
+static int64_t nearest_integer(double value)
+{
+	return fabs(value) < 0x1p63 ? llround(value) : value < 0 ? INT64_MIN : INT64_MAX;
+}
+
+/* Viewers refuse a marker whose value is no integer, so the exact one follows it. */
 static void write_counter(struct text_sink *text, const struct event *event)
 {
 	const struct track *track = event->track;
+	struct fields fields = fields_of(text, event);
 	struct buf *out = start_marker(text, event, 'C');
-	struct arg value = { .type = event->flags & EVENT_REAL ? ARG_REAL : ARG_INT,
-			     .bits = event->id };
+	bool is_real = event->flags & EVENT_REAL;
+	int64_t shown = is_real ? nearest_integer(event->real) : event->integer;
 
 	add_name(out, track->name, NULL, STR(""));
 	if (track->parent)
 		buf_printf(out, " (thread %d)", track->parent->tid);
 	text->losses[LOSS_SCOPE] += track->parent || !track->process;
-	printer_add(out, STR("|"));
-	args_format_value(out, &value);
-	printer_add(out, STR("|"));
-	add_level(out, event->site, tag_of(text, event->site));
-	add_category(text, event->site);
-	printer_add(out, STR("\n"));
+
+	struct str separator = add_numbered(out, shown, event->site, &fields);
+	if (is_real && (double)shown != event->real) {
+		start_pair(out, &separator);
+		printer_add(out, STR("@value="));
+		args_format_value(out, &(struct arg){ .type = ARG_REAL, .real = event->real });
+		text->losses[LOSS_FRACTION]++;
+	}
+	end_with_args(text, event, separator, &fields);
 }
 
 static void write_span(struct text_sink *text, const struct event *event)
 {
+	struct fields fields = fields_of(text, event);
 	bool is_async = event->track->kind == TRACK_ASYNC;
 
 	if (event->kind != EVENT_END)
-		(is_async ? write_async_begin : write_begin)(text, event);
+		(is_async ? write_async_begin : write_begin)(text, event, &fields);
 	if (event->kind != EVENT_BEGIN)
-		(is_async ? write_async_end : write_end)(text, event);
+		(is_async ? write_async_end : write_end)(text, event, &fields);
 	text->losses[LOSS_INSTANT] += event->kind == EVENT_INSTANT;
 	if (event->flows_in_len)
-		text->losses[LOSS_ARROW] +=
-			event->flows_in_len - str_starts(role_of(event), STR("S"));
+		text->losses[LOSS_ARROW] += event->flows_in_len - str_starts(fields.role, STR("S"));
 }
 
 static int on_event(struct sink *sink, const struct event *event)
