@@ -18,6 +18,7 @@ BUILT_SOURCES =
 LINT_CPPFLAGS =
 
 include include/local.am
+include client/local.am
 include daemon/local.am
 include tests/local.am
 

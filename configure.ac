@@ -37,5 +37,5 @@ AS_IF([test "$enable_sanitizers" = yes],
 	[SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
 AC_SUBST([SANITIZER_FLAGS])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile client/weft.pc])
 AC_OUTPUT

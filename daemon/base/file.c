@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A negative offset means the file's own position. */
@@ -84,4 +85,17 @@ void file_close(int *fd)
 	if (*fd >= 0)
 		close(*fd);
 	*fd = -1;
+}
+
+int file_make_dirs(const char *path, mode_t mode)
+{
+	char *partial = mem_printf("%s/", path);
+	int r = 0;
+
+	for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		r = mkdir(partial, mode) < 0 && errno != EEXIST ? -errno : 0;
+	}
+	free(partial);
+	return r;
 }

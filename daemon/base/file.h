@@ -18,3 +18,6 @@ int file_scratch(const char *dir);
 
 /* Closes *fd unless it is negative, and sets it to -1. */
 void file_close(int *fd);
+
+/* Makes a directory and its missing parents. */
+int file_make_dirs(const char *path, mode_t mode);

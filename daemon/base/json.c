@@ -86,3 +86,12 @@ void json_print(const cJSON *document)
 		puts(text);
 	cJSON_free(text);
 }
+
+void json_append_line(struct buf *out, const cJSON *document)
+{
+	char *text = cJSON_PrintUnformatted(document);
+
+	buf_add(out, text, str_from(text).len);
+	buf_add(out, "\n", 1);
+	cJSON_free(text);
+}

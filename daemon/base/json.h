@@ -23,3 +23,5 @@ bool json_get_bool(const cJSON *object, const char *key);
 
 /* Prints one document and a newline on standard output. */
 void json_print(const cJSON *document);
+/* Appends one document, on one line, and a newline. */
+void json_append_line(struct buf *out, const cJSON *document);

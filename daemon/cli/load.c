@@ -1,15 +1,18 @@
 #include "cli/load.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/units.h"
 #include "base/when.h"
+#include "cli/live.h"
 #include "cli/unmatched.h"
 #include "format/format.h"
 #include "trace/fields.h"
 
 struct filter load_filter;
+bool load_snapshot_from_stdin;
 
 /* The text is kept because the day of "14:03" is only known once the trace is. */
 static struct moment {
@@ -52,13 +55,6 @@ static const char *parse_pids(const char *text, void *target)
 	return NULL;
 }
 
-static const char *parse_level(const char *text, void *target)
-{
-	return fields_parse_level(str_from(text), target) < 0
-		       ? "debug, info, critical or commercial"
-		       : NULL;
-}
-
 static const char *parse_chain(const char *text, void *target)
 {
 	struct filter *filter = target;
@@ -83,7 +79,7 @@ const struct option_spec load_filter_options[] = {
 	{ "categories", 0, OPTION_TEXT, &load_filter.categories, "LIST",
 	  "only these categories: 'db,net*,-net.verbose'" },
 	{ "level", 0, OPTION_CUSTOM, &load_filter.level, "LEVEL",
-	  "only this level and above: debug, info, critical, commercial", parse_level },
+	  "only this level and above: debug, info, critical, commercial", fields_level_option },
 	{ "chain", 0, OPTION_CUSTOM, &load_filter, "ID", "only the request with this chain id",
 	  parse_chain },
 	{ 0 },
@@ -155,8 +151,10 @@ static int fit_filter(struct trace *trace)
 static int read_inputs(struct trace *trace, int count, char **paths)
 {
 	if (!count) {
-		log_error("no trace to read (give a file)");
-		return EXIT_USAGE;
+		int fd = STDIN_FILENO;
+		int status = load_snapshot_from_stdin ? EXIT_DONE : live_snapshot(0, &fd);
+
+		return status ? status : live_load(trace, fd);
 	}
 	for (int i = 0; i < count; i++) {
 		if (format_read(trace, paths[i], NULL) < 0)

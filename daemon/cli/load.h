@@ -7,6 +7,8 @@
 extern const struct option_spec load_filter_options[];
 /* ... which fill this. */
 extern struct filter load_filter;
+/* Take the buffer from there instead of asking the daemon. */
+extern bool load_snapshot_from_stdin;
 
 /* Loads the files as one trace or, given none, the daemon's buffer. Prints the trace's notes.
  * Returns an exit status, having logged any failure. */

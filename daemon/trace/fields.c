@@ -153,3 +153,10 @@ int fields_parse_level(struct str text, enum level *level)
 	}
 	return -EINVAL;
 }
+
+const char *fields_level_option(const char *text, void *target)
+{
+	return fields_parse_level(str_from(text), target) < 0
+		       ? "debug, info, critical or commercial"
+		       : NULL;
+}

@@ -15,3 +15,5 @@ int fields_parse_chain(struct str text, struct chain *chain);
 
 const char *fields_level_name(enum level level);
 int fields_parse_level(struct str text, enum level *level); /* any case; 0 or -EINVAL */
+/* The same, as the `parse` of a command-line option whose target is an enum level. */
+const char *fields_level_option(const char *text, void *target);

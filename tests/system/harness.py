@@ -68,6 +68,24 @@ def perfetto(path, *queries, strict=True):
     ]
 
 
+class Puppet:
+    """A traced process that does as it is told; tests/programs/puppet.c lists the commands."""
+
+    def __init__(self, process):
+        self.process, self.pid = process, process.pid
+
+    def do(self, *lines):
+        """Returns once every line has been carried out."""
+        for line in lines:
+            print(line, file=self.process.stdin, flush=True)
+            assert self.process.stdout.readline() == "ok\n", line
+        return self
+
+    def exit(self):
+        self.process.stdin.close()
+        assert self.process.wait(TIMEOUT_S) == 0
+
+
 class Weft:
     """One test's runtime directory, and the processes that it started."""
 
@@ -110,6 +128,33 @@ class Weft:
         )
         self.children.append(child)
         return child
+
+    def daemon(self, *arguments, **options):
+        """Starts weftd and returns once it is recording. Its log is tmp/weftd.log."""
+        with open(self.tmp / "weftd.log", "a") as log:
+            child = self.spawn("weftd", *arguments, **{"stderr": log, **options})
+
+        def answers():
+            assert child.poll() is None, self.log()
+            return self.run("status", status=None).returncode == 0
+
+        wait_until(answers)
+        return child
+
+    def log(self):
+        return (self.tmp / "weftd.log").read_text(errors="replace")
+
+    def puppet(self, *lines, **options):
+        """Starts tests/programs/puppet and has it carry out these lines."""
+        return Puppet(self.spawn("puppet", **options)).do(*lines)
+
+    def status(self, **options):
+        return json.loads(self.run("status", "--json", **options).stdout)
+
+    def dump(self, *arguments, **options):
+        """The daemon's buffer, as a loaded Chrome trace."""
+        self.run("dump", "-o", "dump.json", *arguments, **options)
+        return load_json(self.tmp / "dump.json")
 
     def close(self):
         for child in reversed(self.children):

@@ -1,0 +1,142 @@
+#include "link.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define RETRY_NS (1000 * NS_PER_MS)
+#define PATIENCE_NS (2000 * NS_PER_MS)
+
+/* The heartbeat at which a writer last ran out of patience, plus 1. */
+static _Atomic uint64_t stalled_at;
+
+bool weft_link_wait(const struct settings *settings, struct link_wait *wait)
+{
+	if (!settings->daemon_id || !settings->writers_wait)
+		return false;
+
+	uint32_t heartbeat = atomic_load(&settings->link->page->heartbeat);
+	int64_t now_ns = wire_clock_ns(CLOCK_MONOTONIC_COARSE);
+
+	if (!wait->since_ns || heartbeat != wait->heartbeat)
+		*wait = (struct link_wait){ heartbeat, now_ns };
+	if (now_ns - wait->since_ns > PATIENCE_NS)
+		atomic_store(&stalled_at, (uint64_t)heartbeat + 1);
+	if (atomic_load(&stalled_at) == (uint64_t)heartbeat + 1)
+		return false;
+	weft_sys_pause();
+	return true;
+}
+
+static int send_packet(struct pool *pool, void *bytes, size_t size, int fd)
+{
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(int))];
+	} control = { .bytes = { 0 } };
+	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
+
+	if (fd) {
+		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
+						   .cmsg_level = SOL_SOCKET,
+						   .cmsg_type = SCM_RIGHTS };
+		memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof(fd));
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+	return syscall(SYS_sendmsg, pool->socket.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+		       ? -errno
+		       : 0;
+}
+
+static int greet(struct pool *pool, const struct state_link *link)
+{
+	struct wire_hello hello = { WIRE_MAGIC, WIRE_VERSION, pool->shared->pool_id };
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	struct ucred peer;
+	socklen_t peer_size = sizeof(peer);
+
+	weft_sys_release(&pool->socket);
+	dir_join(address.sun_path, link->dir, WIRE_EVENTS_SOCKET);
+	if (!weft_sys_hold(&pool->socket,
+			   socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) ||
+	    syscall(SYS_connect, pool->socket.fd, &address, sizeof(address)) < 0 ||
+	    getsockopt(pool->socket.fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0)
+		return -errno;
+	/* Root listens on the daemon's behalf under socket activation. */
+	if (peer.uid != link->owner && peer.uid != 0)
+		return -EPERM;
+	return send_packet(pool, &hello, sizeof(hello),
+			   weft_sys_still_held(&pool->memory) ? pool->memory.fd : 0);
+}
+
+/* Call it with `linking` held. */
+static void reconnect(struct pool *pool, const struct settings *settings)
+{
+	struct link_wait wait = { 0 };
+	int r;
+
+	while ((r = greet(pool, settings->link)) < 0 && (r == -EAGAIN || r == -ETOOMANYREFS) &&
+	       weft_link_wait(settings, &wait))
+		;
+	if (r == 0) {
+		atomic_store(&pool->sent_to, settings->daemon_id);
+		return;
+	}
+	weft_sys_release(&pool->socket);
+	atomic_store(&pool->next_try_ns, wire_clock_ns(CLOCK_MONOTONIC_COARSE) + RETRY_NS);
+	atomic_store(&pool->failed_with, settings->daemon_id);
+	weft_state_look();
+}
+
+static bool may_try(struct pool *pool, const struct settings *settings)
+{
+	return settings->daemon_id &&
+	       (atomic_load(&pool->failed_with) != settings->daemon_id ||
+		wire_clock_ns(CLOCK_MONOTONIC_COARSE) >= atomic_load(&pool->next_try_ns));
+}
+
+/* Returns false if this daemon cannot be given the pool, because its descriptor was closed. */
+static bool introduce(struct pool *pool, const struct settings *settings)
+{
+	bool usable = true;
+
+	/* A thread that finds another at it carries on: its events are in the pool either way. */
+	if (link_is_up(pool, settings) || !may_try(pool, settings) ||
+	    atomic_exchange(&pool->linking, true))
+		return true;
+	if (!link_is_up(pool, settings)) {
+		usable = weft_sys_still_held(&pool->memory);
+		if (usable)
+			reconnect(pool, settings);
+	}
+	atomic_store(&pool->linking, false);
+	return usable;
+}
+
+struct pool *weft_link_pool(const struct settings *settings)
+{
+	struct pool *pool = weft_pool_get();
+
+	if (pool && !introduce(pool, settings)) {
+		weft_pool_abandon(pool);
+		pool = weft_pool_get();
+		if (pool)
+			introduce(pool, settings);
+	}
+	return pool;
+}
+
+void weft_link_wake(struct pool *pool)
+{
+	if (atomic_exchange(&pool->linking, true))
+		return;
+
+	int r = weft_sys_still_held(&pool->socket) ? send_packet(pool, "w", 1, 0) : -EBADF;
+	if (r < 0 && r != -EAGAIN) {
+		struct settings settings = weft_state_read(NULL);
+
+		if (link_is_up(pool, &settings) && may_try(pool, &settings))
+			reconnect(pool, &settings);
+	}
+	atomic_store(&pool->linking, false);
+}

@@ -1,0 +1,76 @@
+/* thread.h - what each thread knows, and the slow paths of writing an event.
+ * Only the thread itself and its signal handlers touch its state. */
+#pragma once
+#include <weft.h>
+#include <weft_encode.h>
+
+#include "pool.h"
+
+/* A span's token: the low bits of its pool's epoch and its thread's serial, a count, its depth. */
+#define TOKEN_DEPTH_MASK 0xffu
+#define TOKEN_SERIAL_SHIFT 40
+#define TOKEN_EPOCH_SHIFT 56
+#define TOKEN_DROPPED UINT64_C(0xff) /* its begin was counted as lost, and its end will be */
+
+struct thread {
+	/* The fast path applies while both of these are current. */
+	struct pool *pool;
+	uint32_t generation;
+	bool reads_counter;
+	uint32_t tokens;
+	uint64_t token_base;
+	struct encoder encoder;
+
+	uint32_t clock_era;
+	int32_t tid;
+	weft_chain chain;
+	bool chain_changed;
+	char name[WIRE_LABEL_SIZE]; /* empty unless the program chose it */
+};
+
+/* Kept small: a library that is loaded late gets only a few hundred bytes of this model. */
+struct thread_local_state {
+	struct thread *thread;
+	/* The stack address of the event being written, or 0: how a signal handler knows. */
+	uintptr_t busy;
+	uint32_t serial, serial_epoch;
+	uint32_t dormant_generation; /* for site.c, while there is no daemon */
+	uint32_t countdown, checks_this_tick;
+	int64_t checked_ns;
+};
+
+extern __thread __attribute__((tls_model("initial-exec"),
+			       visibility("hidden"))) struct thread_local_state weft_tls;
+
+static inline uint64_t thread_now(const struct thread *thread)
+{
+	return LIKELY(thread->reads_counter) ? wire_counter()
+					     : (uint64_t)wire_clock_ns(CLOCK_MONOTONIC);
+}
+
+/* For an event that answers one on another thread, and must not seem to come before it. */
+static inline uint64_t thread_now_for(const struct thread *thread, const weft_site *site)
+{
+	const uint64_t answers = 1ull << WEFT_KIND_ASYNC_END | 1ull << WEFT_KIND_FLOW_STEP |
+				 1ull << WEFT_KIND_FLOW_IN | 1ull << WIRE_KIND_CHAIN_IN;
+
+	return answers >> (site->kind & 63) & thread->reads_counter ? wire_counter_ordered()
+								    : thread_now(thread);
+}
+
+/* For the span that was just pushed. */
+static inline weft_span thread_issue_token(struct thread *thread)
+{
+	uint32_t depth = thread->encoder.depth - 1;
+
+	return thread->encoder.frames[depth].token =
+		       thread->token_base | (uint64_t)++thread->tokens << 8 | depth;
+}
+
+/* This thread's state, made if need be; NULL if memory has run out. Preserves errno. */
+struct thread *weft_thread_get(void);
+
+/* These two do whatever the fast path could not, and preserve errno. Each event is written or
+ * counted as lost. `record.id` is ignored, and the result is a begin's token. */
+weft_span weft_thread_write(weft_site *site, const struct encoder_record *record);
+void weft_thread_end(weft_span span, const weft_arg *args);

@@ -1,0 +1,190 @@
+/* main.c - `weftd`: starts the parts, runs the loop and its signals, and stops the parts. */
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/control.h"
+#include "base/log.h"
+#include "server/connection.h"
+#include "server/copy.h"
+#include "server/dump.h"
+#include "source/state_page.h"
+
+#define TICK_MS 1000
+
+static const int signal_numbers[] = { SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGHUP };
+
+struct daemon {
+	struct server server;
+	uv_timer_t tick;
+	uv_signal_t signals[COUNT_OF(signal_numbers)];
+	bool has_clients;
+};
+
+static void on_tick(uv_timer_t *timer)
+{
+	struct server *server = timer->data;
+
+	clients_tick(&server->clients);
+	store_tick(server->store, recorder_read_clocks(&server->recorder));
+	listener_poll(&server->control);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+	struct server *server = handle->data;
+
+	if (number == SIGUSR1)
+		dump_start(server, "signal");
+	else if (number == SIGTERM || number == SIGINT)
+		uv_stop(&server->loop);
+}
+
+static void prepare_process(const struct settings *settings)
+{
+	struct rlimit files;
+
+	/* Each client takes three descriptors. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (settings->is_private)
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+}
+
+static void start_handles(struct daemon *daemon)
+{
+	struct server *server = &daemon->server;
+
+	list_init(&server->connections);
+	list_init(&server->copies);
+	uv_idle_init(&server->loop, &server->copier);
+	uv_timer_init(&server->loop, &daemon->tick);
+	daemon->tick.data = server;
+	uv_timer_start(&daemon->tick, on_tick, TICK_MS, TICK_MS);
+	for (size_t i = 0; i < COUNT_OF(signal_numbers); i++) {
+		uv_signal_init(&server->loop, &daemon->signals[i]);
+		daemon->signals[i].data = server;
+		uv_signal_start(&daemon->signals[i], on_signal, signal_numbers[i]);
+	}
+}
+
+static int start_clients(struct daemon *daemon)
+{
+	struct server *server = &daemon->server;
+	int r = state_page_open(&server->recorder.page, server->runtime.dir);
+
+	if (r < 0) {
+		log_error("cannot make %s" WIRE_STATE_FILE
+			  ": %s (check the directory's owner and free space)",
+			  server->runtime.dir, strerror(-r));
+		return r;
+	}
+
+	int fd = runtime_listen(&server->runtime, WIRE_EVENTS_SOCKET, SOCK_SEQPACKET);
+	if (fd < 0)
+		return fd;
+	server->clients.loop = &server->loop;
+	server->clients.store = server->store;
+	server->clients.heartbeat =
+		server->settings->is_private ? &server->recorder.page->heartbeat : NULL;
+	r = clients_start(&server->clients, fd);
+
+	server->recorder.clock = pages_clock(server->store->pages);
+	server->recorder.may_use_counter = !server->settings->use_clock_gettime;
+	recorder_init(&server->recorder, server->settings->is_private);
+	daemon->has_clients = true;
+	return r;
+}
+
+static int start_recording(struct server *server)
+{
+	const struct settings *settings = server->settings;
+	struct recorder *recorder = &server->recorder;
+
+	if (strlen(settings->categories) > RECORDER_FILTER_MAX) {
+		log_error("--categories is longer than %d bytes (use patterns such as 'net*')",
+			  RECORDER_FILTER_MAX);
+		return -E2BIG;
+	}
+	if (!settings->paused)
+		return recorder_add(recorder, &recorder->flight, settings->categories,
+				    settings->level);
+	snprintf(recorder->flight.categories, sizeof(recorder->flight.categories), "%s",
+		 settings->categories);
+	recorder->flight.level = settings->level;
+	recorder_publish(recorder);
+	return 0;
+}
+
+/* The control socket comes last: once it is there, programs are being recorded. */
+static int start(struct daemon *daemon)
+{
+	struct server *server = &daemon->server;
+	const struct settings *settings = server->settings;
+
+	start_handles(daemon);
+	if (runtime_open(&server->runtime) < 0 ||
+	    runtime_open_store(&server->runtime, settings->buffer_bytes, settings->is_private,
+			       &server->store) < 0 ||
+	    start_clients(daemon) < 0 || start_recording(server) < 0)
+		return -1;
+	server->dump_dir = settings_dump_dir(settings, server->runtime.dir);
+	server->started_ns = units_now_ns(CLOCK_BOOTTIME);
+
+	int fd = runtime_listen(&server->runtime, CONTROL_SOCKET, SOCK_STREAM);
+	if (fd < 0 || connections_start(server, fd) < 0)
+		return -1;
+	if (!settings->is_private)
+		log_info("%s in %s, with a buffer of %s", settings->paused ? "paused" : "recording",
+			 server->runtime.dir, units_size(settings->buffer_bytes).text);
+	return 0;
+}
+
+/* Dumps that are under way are finished first. */
+static void stop(struct daemon *daemon)
+{
+	struct server *server = &daemon->server;
+
+	copies_finish(server);
+	connections_stop(server);
+	if (daemon->has_clients) {
+		recorder_withdraw(&server->recorder);
+		clients_stop(&server->clients);
+		recorder_read_clocks(&server->recorder);
+	}
+	uv_close((uv_handle_t *)&daemon->tick, NULL);
+	uv_close((uv_handle_t *)&server->copier, NULL);
+	for (size_t i = 0; i < COUNT_OF(signal_numbers); i++) {
+		uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+		signal(signal_numbers[i], SIG_IGN);
+	}
+	uv_run(&server->loop, UV_RUN_DEFAULT);
+	uv_loop_close(&server->loop);
+	state_page_close(server->recorder.page);
+	store_close(server->store);
+	runtime_close(&server->runtime, server->settings->is_private);
+	free(server->dump_dir);
+}
+
+int main(int argc, char **argv)
+{
+	static struct daemon daemon;
+	struct server *server = &daemon.server;
+
+	server->settings = settings_parse(argc, argv);
+	prepare_process(server->settings);
+
+	int r = uv_loop_init(&server->loop);
+	if (r < 0) {
+		log_error("cannot start: %s", uv_strerror(r));
+		return EXIT_FAILED;
+	}
+	r = start(&daemon);
+	if (r == 0)
+		uv_run(&server->loop, UV_RUN_DEFAULT);
+	stop(&daemon);
+	return r < 0 ? EXIT_FAILED : EXIT_DONE;
+}

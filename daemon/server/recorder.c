@@ -1,0 +1,91 @@
+#include "server/recorder.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "source/state_page.h"
+
+static int64_t add_reading(struct recorder *recorder)
+{
+	struct clock_point point =
+		clock_read(recorder->may_use_counter && clock_counter_is_trusted());
+
+	recorder->config.clock = point.clock;
+	recorder->config.clock_era = clock_add(recorder->clock, point);
+	return point.boot_ns;
+}
+
+void recorder_init(struct recorder *recorder, bool writers_wait)
+{
+	list_init(&recorder->consumers);
+	list_init(&recorder->flight.link);
+	recorder->stopped_ns = add_reading(recorder);
+	recorder->config.daemon_id = (uint64_t)recorder->stopped_ns << 22 | (uint64_t)getpid();
+	recorder->config.writers_wait = writers_wait;
+}
+
+void recorder_publish(struct recorder *recorder)
+{
+	char *at = memset(recorder->config.filters, 0, sizeof(recorder->config.filters));
+
+	list_for_each (struct consumer, consumer, &recorder->consumers, link)
+		at += sprintf(at, "%c%s", consumer->level + 1, consumer->categories) + 1;
+	state_page_publish(recorder->page, &recorder->config);
+}
+
+void recorder_withdraw(struct recorder *recorder)
+{
+	recorder->config.daemon_id = 0;
+	recorder_publish(recorder);
+}
+
+int recorder_add(struct recorder *recorder, struct consumer *consumer, const char *categories,
+		 enum level level)
+{
+	/* A reader that races with a rewrite stops at the NULs left at the end. The flight
+	 * recorder's room is always kept, so that other users' captures cannot stop it from
+	 * starting. */
+	size_t needed = 4 + (RECORDER_FILTER_MAX + 2) + strlen(categories) + 2;
+	bool present = false;
+
+	if (strlen(categories) > RECORDER_FILTER_MAX)
+		return -E2BIG;
+	list_for_each (struct consumer, other, &recorder->consumers, link) {
+		present |= other == consumer;
+		if (other != consumer && other != &recorder->flight)
+			needed += strlen(other->categories) + 2;
+	}
+	if (consumer != &recorder->flight && needed > sizeof(recorder->config.filters))
+		return -ENOSPC;
+	if (!present)
+		list_append(&recorder->consumers, &consumer->link);
+	memmove(consumer->categories, categories, strlen(categories) + 1);
+	consumer->level = level;
+	recorder_publish(recorder);
+	return 0;
+}
+
+void recorder_remove(struct recorder *recorder, struct consumer *consumer)
+{
+	if (list_empty(&consumer->link))
+		return;
+	list_remove(&consumer->link);
+	recorder_publish(recorder);
+	if (list_empty(&recorder->consumers))
+		recorder->stopped_ns = units_now_ns(CLOCK_BOOTTIME);
+}
+
+int64_t recorder_read_clocks(struct recorder *recorder)
+{
+	uint32_t era = recorder->config.clock_era;
+	int64_t now_ns = add_reading(recorder);
+
+	if (era != recorder->config.clock_era) {
+		log_info("the clock has jumped; times now come from %s",
+			 clock_name(recorder->config.clock));
+		recorder_publish(recorder);
+	}
+	return now_ns;
+}

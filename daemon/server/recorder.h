@@ -1,0 +1,43 @@
+/* recorder.h - what clients are told to record, and on which clock. Loop thread only. */
+#pragma once
+#include "trace/store.h"
+
+#define RECORDER_FILTER_MAX 1000
+
+/* Somebody who wants events: the flight recorder, or a capture. */
+struct consumer {
+	struct list link;
+	enum level level;
+	char categories[RECORDER_FILTER_MAX + 1];
+};
+
+struct recorder {
+	struct wire_state *page;
+	struct clock_table *clock;
+	struct wire_config config;
+	bool may_use_counter;
+	struct list consumers;
+	struct consumer flight;
+	int64_t stopped_ns; /* when the last consumer left */
+};
+
+/* Set `page`, `clock` and `may_use_counter` first. Nothing is published until it is changed or
+ * recorder_publish() is called. */
+void recorder_init(struct recorder *recorder, bool writers_wait);
+void recorder_publish(struct recorder *recorder);
+/* Tells clients that there is no daemon. */
+void recorder_withdraw(struct recorder *recorder);
+
+/* Adds `consumer`, or changes what it wants. Returns -E2BIG if the filter is too long, or -ENOSPC
+ * if the state page has no room for it beside the others. */
+int recorder_add(struct recorder *recorder, struct consumer *consumer, const char *categories,
+		 enum level level);
+void recorder_remove(struct recorder *recorder, struct consumer *consumer);
+
+static inline bool recorder_is_on(const struct recorder *recorder)
+{
+	return !list_empty(&recorder->flight.link);
+}
+
+/* Reads the clocks, so that events up to now can be timed exactly. Returns CLOCK_BOOTTIME. */
+int64_t recorder_read_clocks(struct recorder *recorder);

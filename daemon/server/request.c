@@ -1,0 +1,139 @@
+#include "server/request.h"
+
+#include "server/copy.h"
+#include "source/proc.h"
+#include "trace/fields.h"
+
+static const struct handler {
+	const char *name;
+	bool admins_only;
+	void (*handle)(struct connection *connection, const cJSON *request);
+} handlers[] = {
+#define REQUEST(name, admins_only) { #name, admins_only, request_##name },
+#include "server/requests.def"
+#undef REQUEST
+};
+
+static void dispatch(struct connection *connection, const cJSON *request)
+{
+	const char *name = json_get_text(request, "request", NULL);
+	const struct handler *handler = handlers;
+
+	while (name && handler < handlers + COUNT_OF(handlers) && strcmp(handler->name, name) != 0)
+		handler++;
+	if (!name)
+		connection_fail(
+			connection,
+			"that is not a request (send one line of JSON, such as {\"request\":\"status\"})");
+	else if (handler == handlers + COUNT_OF(handlers))
+		connection_fail(
+			connection,
+			"this daemon has no request '%.64s' (restart it, if weft was upgraded)",
+			name);
+	else if (handler->admins_only && !connection->is_admin)
+		connection_fail(
+			connection,
+			"'%s' is for this daemon's admins (trace your own programs with 'weft record')",
+			name);
+	else
+		handler->handle(connection, request);
+}
+
+void request_handle(struct connection *connection, struct str line)
+{
+	cJSON *request = cJSON_ParseWithLength(line.text, line.len);
+
+	dispatch(connection, request);
+	cJSON_Delete(request);
+}
+
+bool request_consume(struct connection *connection, const cJSON *request, struct consumer *consumer)
+{
+	const char *level_name = json_get_text(request, "level", NULL);
+	enum level level = consumer->level;
+
+	if (level_name && fields_parse_level(str_from(level_name), &level) < 0) {
+		connection_fail(
+			connection,
+			"there is no level '%.64s' (give debug, info, critical or commercial)",
+			level_name);
+		return false;
+	}
+
+	int r = recorder_add(&connection->server->recorder, consumer,
+			     json_get_text(request, "categories", consumer->categories), level);
+	if (r == -E2BIG)
+		connection_fail(
+			connection,
+			"the list of categories is longer than %d bytes (use patterns such as 'net*')",
+			RECORDER_FILTER_MAX);
+	else if (r < 0)
+		connection_fail(connection, "too many captures are running (wait for one to end)");
+	return r == 0;
+}
+
+void request_start(struct connection *connection, const cJSON *request)
+{
+	const struct settings *settings = connection->server->settings;
+	struct recorder *recorder = &connection->server->recorder;
+	struct consumer before = recorder->flight;
+
+	/* What is not given goes back to what the daemon was started with. */
+	snprintf(recorder->flight.categories, sizeof(recorder->flight.categories), "%s",
+		 settings->categories);
+	recorder->flight.level = settings->level;
+	if (request_consume(connection, request, &recorder->flight))
+		connection_reply(connection, NULL, -1);
+	else
+		recorder->flight = before;
+}
+
+void request_stop(struct connection *connection, const cJSON *request UNUSED)
+{
+	struct recorder *recorder = &connection->server->recorder;
+
+	recorder_remove(recorder, &recorder->flight);
+	connection_reply(connection, NULL, -1);
+}
+
+void request_clear(struct connection *connection, const cJSON *request UNUSED)
+{
+	server_catch_up(connection->server, POOL_FOR_A_DUMP);
+	store_clear(connection->server->store);
+	connection_reply(connection, NULL, -1);
+}
+
+/* The reply brings a pidfd, so that the caller can wait until the daemon has gone. */
+void request_shutdown(struct connection *connection, const cJSON *request UNUSED)
+{
+	connection_reply(connection, NULL, proc_open(getpid()));
+	uv_stop(&connection->server->loop);
+}
+
+static void on_copied(void *context, int fd)
+{
+	struct connection *connection = context;
+
+	connection->copy = NULL;
+	if (fd < 0) {
+		connection_fail(connection, "cannot copy the buffer: %s (it is intact; try again)",
+				strerror(-fd));
+		return;
+	}
+
+	cJSON *reply = cJSON_CreateObject();
+	cJSON_AddBoolToObject(reply, "recording", recorder_is_on(&connection->server->recorder));
+	cJSON_AddStringToObject(reply, "categories",
+				connection->server->recorder.flight.categories);
+	connection_reply(connection, reply, fd);
+}
+
+void request_snapshot(struct connection *connection, const cJSON *request)
+{
+	struct snapshot_request wanted = { .uid = connection_sees(connection),
+					   .since_ns = json_get_int(request, "since_ns", 0) };
+	int r = copy_start(&connection->copy, connection->server, wanted, on_copied, connection);
+
+	if (r < 0)
+		on_copied(connection, r);
+}

@@ -1,0 +1,7 @@
+#include "server/server.h"
+
+int64_t server_catch_up(struct server *server, enum pool_depth depth)
+{
+	clients_sweep(&server->clients, depth);
+	return recorder_read_clocks(&server->recorder);
+}

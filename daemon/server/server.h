@@ -1,0 +1,26 @@
+/* server.h - the daemon's parts, as main.c wires them together. Loop thread only. */
+#pragma once
+#include "server/recorder.h"
+#include "server/runtime.h"
+#include "server/settings.h"
+#include "source/clients.h"
+
+struct server {
+	uv_loop_t loop;
+	const struct settings *settings;
+	struct runtime runtime;
+	struct store *store;
+	struct recorder recorder;
+	struct clients clients;
+	char *dump_dir;
+	int64_t started_ns;
+
+	struct listener control;
+	struct list connections;
+	struct list copies; /* snapshots being taken */
+	uv_idle_t copier;
+	unsigned dumps_running;
+};
+
+/* Brings the store up to date with everything that has happened. Returns the time. */
+int64_t server_catch_up(struct server *server, enum pool_depth depth);

@@ -1,0 +1,26 @@
+/* settings.h - how the daemon was asked to run. */
+#pragma once
+#include <sys/types.h>
+
+#include "trace/event.h"
+
+struct settings {
+	int64_t buffer_bytes;
+	const char *dump_dir;
+	const char *categories;
+	enum level level;
+	bool paused;
+	bool use_clock_gettime;
+	bool has_admin_group;
+	gid_t admin_group;
+	/* For `weft record`: nothing is kept on disk or logged, writers wait for room, and the
+	 * daemon ends with its parent and removes its directory. */
+	bool is_private;
+};
+
+/* Reads the command line; exits after --help or a mistake. */
+const struct settings *settings_parse(int argc, char **argv);
+
+/* The dump directory, which depends on the runtime directory if none was given. The caller frees
+ * it. */
+char *settings_dump_dir(const struct settings *settings, const char *runtime_dir);

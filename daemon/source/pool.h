@@ -1,0 +1,32 @@
+/* pool.h - the daemon's end of one client's pool. Loop thread only; it knows no socket.
+ * The client can rewrite the pool at any time, so every field is read once, into a copy, and only
+ * the copy is checked. Only the tables are mapped: reading a hole in the rest through a mapping
+ * would make the daemon pay for the page. */
+#pragma once
+#include "trace/store.h"
+
+struct pool;
+
+/* Takes `fd`. On failure, *why says what is wrong with it. */
+int pool_open(struct pool **out, int fd, const char **why);
+void pool_close(struct pool *pool); /* accepts NULL */
+
+/* Fills in what the pool says of itself. Its owner is the user who made it: one who has dropped
+ * privileges since must not hand its earlier events to its new uid. */
+void pool_describe(const struct pool *pool, struct stored_process *process);
+
+enum pool_depth {
+	POOL_FULL_CHUNKS, /* some of them: no more than takes about a millisecond */
+	POOL_EVERYTHING,  /* unfinished chunks and hotness counters too */
+	POOL_FOR_A_DUMP,  /* and the present names of its threads */
+};
+
+/* Moves events into `source`. Returns 1 if there are full chunks left, 0, or -errno if the pool
+ * makes no sense. */
+int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth);
+
+/* Gives back the pages of chunks that have not been needed since the last call. */
+void pool_trim(struct pool *pool);
+
+/* Has the client called weft_trigger() since the last call? */
+bool pool_take_trigger(struct pool *pool);

@@ -1,0 +1,26 @@
+/* proc.h - what the kernel says about a process. Any thread.
+ * /proc may be missing or hidden, and a pid may have been reused: use it for labels, not rights. */
+#pragma once
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "trace/stored.h"
+
+/* A descriptor that is readable once the process has died; -ESRCH if it is gone, or another -errno.
+ */
+int proc_open(pid_t pid);
+/* The same for the peer of a socket. */
+int proc_open_peer(int socket_fd, pid_t pid);
+/* The same for a process that was stored earlier, if it is still that process. */
+int proc_open_stored(const struct stored_process *process);
+bool proc_has_died(int pidfd);
+/* Tells apart the lives of one pid, on kernels from 6.9 on. */
+uint64_t proc_identity(int pidfd);
+
+/* Fills in the name, parent, start time and cgroup of `process->pid`, as far as they can be read.
+ */
+void proc_describe(struct stored_process *process);
+/* Replaces `name` with the kernel's for the thread, if it can be read. */
+void proc_thread_name(pid_t pid, pid_t tid, char name[WIRE_LABEL_SIZE]);
+/* Is it known to be in the daemon's own time namespace? */
+bool proc_shares_time(pid_t pid);

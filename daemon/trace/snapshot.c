@@ -1,0 +1,310 @@
+#include "trace/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* Disk kept ahead of a following snapshot, so that a full one still has room for the names. */
+#define RESERVE (8 * MIB)
+
+/* Where a following snapshot stands with one chunk, or with (sequence 0) one process. */
+struct mark {
+	uint64_t commit, lost;
+	uint64_t dropped; /* events that did not fit */
+	bool used;	  /* the file has some of the process's chunks */
+};
+
+struct pinned {
+	uint64_t source, sequence;
+};
+
+struct snapshot {
+	struct store_watcher watcher;
+	struct store *store;
+	struct snapshot_request request;
+	off_t size, reserved;
+	int error, overflow;
+	uint64_t pin;
+	ARRAY(struct pinned) pinned;
+	size_t next;
+	struct map marks;
+};
+
+static bool may_see(const struct snapshot *snapshot, const struct user *user)
+{
+	return snapshot->request.uid == SNAPSHOT_EVERYONE || snapshot->request.uid == user->uid;
+}
+
+/* Writes `head`, and then the body of `extent` if there is one. */
+static void put(struct snapshot *snapshot, const struct stored *head, const struct extent *extent)
+{
+	size_t head_size = stored_head_size(head->kind), size = extent ? stored_size(head) : 0;
+	size_t own = extent && extent->head == head ? 0 : head_size;
+	struct place to = { .fd = snapshot->request.fd, .offset = snapshot->size + (off_t)own };
+
+	if (!snapshot->error)
+		snapshot->error = file_write_at(to.fd, head, own, snapshot->size);
+	if (!snapshot->error && extent)
+		snapshot->error = pages_copy_out(snapshot->store->pages, extent, own,
+						 head_size + size - own, to);
+	snapshot->size += (off_t)(head_size + size);
+}
+
+static void put_process(struct snapshot *snapshot, const struct source *source,
+			const struct stored *head)
+{
+	put(snapshot, head, &source->names);
+	if (source->hits.head && source->hits.head->kind)
+		put(snapshot, source->hits.head, &source->hits);
+}
+
+/* The past. */
+
+static void unpin(struct snapshot *snapshot, struct item *item, bool copy)
+{
+	if (!item || !(item->pins & snapshot->pin))
+		return;
+	item->pins &= ~snapshot->pin;
+	if (copy)
+		put(snapshot, item->extent.head, &item->extent);
+}
+
+static void rescue(struct store_watcher *watcher, struct item *item)
+{
+	unpin(CONTAINER_OF(watcher, struct snapshot, watcher), item, true);
+}
+
+/* What can still change is copied now. Sealed chunks cannot, so they wait for snapshot_step(). */
+static void take_past(struct snapshot *snapshot, struct source *source)
+{
+	struct stored head = *source->names.head;
+
+	list_for_each (struct item, item, &source->open, link)
+		put(snapshot, item->extent.head, &item->extent);
+	list_for_each (struct item, item, &source->sealed, link) {
+		const struct stored *chunk = item->extent.head;
+
+		if (chunk->chunk.stored_ns < snapshot->request.since_ns) {
+			head.process.evicted_ns =
+				MAX(head.process.evicted_ns, chunk->chunk.stored_ns);
+			head.process.omitted += stored_counts(chunk).kept;
+			head.process.lost_evicted += stored_counts(chunk).lost;
+			continue;
+		}
+		item->pins |= snapshot->pin;
+		ARRAY_PUSH(snapshot->pinned,
+			   (struct pinned){ chunk->source, chunk->chunk.wire.sequence });
+	}
+	put_process(snapshot, source, &head);
+}
+
+static struct item *next_pinned(struct snapshot *snapshot)
+{
+	struct pinned pinned = snapshot->pinned.items[snapshot->next++];
+
+	return map_get(&snapshot->store->items, pinned.source, pinned.sequence);
+}
+
+bool snapshot_step(struct snapshot *snapshot, size_t bytes)
+{
+	off_t start = snapshot->size;
+
+	while (snapshot->next < snapshot->pinned.len && (size_t)(snapshot->size - start) < bytes)
+		unpin(snapshot, next_pinned(snapshot), true);
+	return snapshot->next == snapshot->pinned.len;
+}
+
+/* The future. */
+
+static struct mark *mark_of(struct snapshot *snapshot, uint64_t source, uint64_t sequence)
+{
+	struct mark *mark = map_get(&snapshot->marks, source, sequence);
+
+	if (!mark)
+		map_put(&snapshot->marks, source, sequence, mark = MEM_NEW(struct mark));
+	return mark;
+}
+
+static bool has_room(struct snapshot *snapshot)
+{
+	int64_t most = snapshot->request.max_bytes;
+
+	if (most && snapshot->size >= most)
+		snapshot->overflow = -EDQUOT;
+	if (!snapshot->overflow && snapshot->reserved < snapshot->size + RESERVE) {
+		snapshot->reserved = snapshot->size + 2 * RESERVE;
+		if (fallocate(snapshot->request.fd, FALLOC_FL_KEEP_SIZE, snapshot->size,
+			      2 * RESERVE) < 0 &&
+		    errno != EOPNOTSUPP && snapshot->size >= RESERVE / 8)
+			snapshot->overflow = -errno;
+	}
+	return !snapshot->overflow;
+}
+
+/* Writes what is new in a chunk since the snapshot began, or since this was last called for it. */
+static void follow_chunk(struct store_watcher *watcher, struct item *item)
+{
+	struct snapshot *snapshot = CONTAINER_OF(watcher, struct snapshot, watcher);
+	struct stored head;
+
+	if (!may_see(snapshot, item->source->user))
+		return;
+	memcpy(&head, item->extent.head, stored_head_size(STORED_CHUNK));
+
+	/* The mark counts, not `skip`, which `weft clear` may have moved: the records are still
+	 * there. */
+	struct mark *mark = map_remove(&snapshot->marks, head.source, head.chunk.wire.sequence);
+	if (mark) {
+		head.chunk.skip = mark->commit;
+		head.chunk.skip_lost = mark->lost;
+	}
+	free(mark);
+
+	struct mark *process = mark_of(snapshot, head.source, 0);
+	process->used = true;
+	if (has_room(snapshot))
+		put(snapshot, &head, &item->extent);
+	else
+		process->dropped += stored_counts(&head).kept + stored_counts(&head).lost;
+}
+
+static void follow_stored(struct store_watcher *watcher, struct item *item, uint64_t before UNUSED)
+{
+	struct snapshot *snapshot = CONTAINER_OF(watcher, struct snapshot, watcher);
+	const struct stored *head = item->extent.head;
+
+	if (head->chunk.sealed)
+		follow_chunk(watcher, item);
+	else if (may_see(snapshot, item->source->user) &&
+		 !map_get(&snapshot->marks, head->source, head->chunk.wire.sequence))
+		*mark_of(snapshot, head->source, head->chunk.wire.sequence) =
+			(struct mark){ head->chunk.skip, head->chunk.skip_lost };
+}
+
+/* Sealed chunks were written when they were sealed; this is told of those that another snapshot
+ * pinned. */
+static void follow_evicting(struct store_watcher *watcher, struct item *item)
+{
+	if (!item->extent.head->chunk.sealed)
+		follow_chunk(watcher, item);
+}
+
+static void follow_process(struct store_watcher *watcher, struct source *source)
+{
+	struct snapshot *snapshot = CONTAINER_OF(watcher, struct snapshot, watcher);
+	struct stored head = *source->names.head;
+
+	if (!may_see(snapshot, source->user))
+		return;
+
+	struct mark *mark = mark_of(snapshot, head.source, 0);
+	head.process.overwritten = head.process.evicted_ns = 0;
+	head.process.lost_evicted = mark->dropped;
+	head.process.skip_lost = MIN(mark->lost, head.process.lost_unplaced);
+	if (mark->used || source->hits.head || stored_counts(&head).lost)
+		put_process(snapshot, source, &head);
+	free(map_remove(&snapshot->marks, head.source, 0));
+}
+
+static void mark_present(struct snapshot *snapshot, struct source *source)
+{
+	uint64_t id = source->names.head->source;
+
+	mark_of(snapshot, id, 0)->lost = source->process->lost_unplaced;
+	list_for_each (struct item, item, &source->open, link) {
+		const struct wire_chunk *wire = &item->extent.head->chunk.wire;
+
+		*mark_of(snapshot, id, wire->sequence) = (struct mark){ wire->commit, wire->lost };
+	}
+}
+
+/* Both. */
+
+int snapshot_begin(struct snapshot **out, struct store *store,
+		   const struct snapshot_request *request)
+{
+	if (!request->follow && !~store->pins_in_use) {
+		close(request->fd);
+		return -EBUSY;
+	}
+
+	struct snapshot *snapshot = MEM_NEW(struct snapshot);
+	snapshot->store = store;
+	snapshot->request = *request;
+	if (request->follow) {
+		snapshot->watcher = (struct store_watcher){ .stored = follow_stored,
+							    .ended = follow_process,
+							    .evicting = follow_evicting };
+	} else {
+		snapshot->watcher.evicting = rescue;
+		snapshot->pin = ~store->pins_in_use & (store->pins_in_use + 1);
+		store->pins_in_use |= snapshot->pin;
+		list_for_each (struct user, user, &store->users, link)
+			if (may_see(snapshot, user))
+				put(snapshot, user->extent.head, &user->extent);
+	}
+	list_for_each (struct source, source, &store->sources, link) {
+		if (may_see(snapshot, source->user) && !request->follow)
+			take_past(snapshot, source);
+		else if (may_see(snapshot, source->user) && !store_is_dead(source))
+			mark_present(snapshot, source);
+	}
+	list_append(&store->watchers, &snapshot->watcher.link);
+	*out = snapshot;
+	return 0;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	if (!snapshot)
+		return;
+	while (snapshot->next < snapshot->pinned.len)
+		unpin(snapshot, next_pinned(snapshot), false);
+	snapshot->store->pins_in_use &= ~snapshot->pin;
+	list_remove(&snapshot->watcher.link);
+	map_for_each (entry, &snapshot->marks)
+		free(entry->value);
+	map_free(&snapshot->marks);
+	free(snapshot->pinned.items);
+	file_close(&snapshot->request.fd);
+	free(snapshot);
+}
+
+int64_t snapshot_size(const struct snapshot *snapshot)
+{
+	return snapshot->size;
+}
+
+int snapshot_overflow(const struct snapshot *snapshot)
+{
+	return snapshot->overflow;
+}
+
+int snapshot_finish(struct snapshot *snapshot, int64_t end_ns)
+{
+	const struct clock_table *clock = pages_clock(snapshot->store->pages);
+	struct stored window = { .kind = STORED_WINDOW,
+				 .size = clock->len * sizeof(*clock->points),
+				 .window = { STORED_VERSION, end_ns } };
+	int fd = snapshot->request.fd;
+
+	snapshot_step(snapshot, SIZE_MAX);
+	list_for_each (struct source, source, &snapshot->store->sources, link) {
+		if (!snapshot->request.follow || store_is_dead(source))
+			continue;
+		list_for_each (struct item, item, &source->open, link)
+			follow_chunk(&snapshot->watcher, item);
+		follow_process(&snapshot->watcher, source);
+	}
+	list_remove(&snapshot->watcher.link);
+	put(snapshot, &window, NULL);
+
+	int r = snapshot->error ? snapshot->error
+				: file_write_at(fd, clock->points, window.size, snapshot->size);
+	if (r < 0)
+		return r;
+	snapshot->request.fd = -1;
+	return fd;
+}

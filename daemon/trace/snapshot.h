@@ -1,0 +1,34 @@
+/* snapshot.h - copies the part of the store that a caller may see into a file, for snapshot_load.h.
+ * One thread. A snapshot holds either the past, as it was at the moment when it was begun, or
+ * what arrives from then on. Recording goes on meanwhile, and nothing is evicted uncopied. */
+#pragma once
+#include "trace/store.h"
+
+#define SNAPSHOT_EVERYONE (-1)
+
+struct snapshot;
+
+struct snapshot_request {
+	int64_t uid;	   /* whose processes, or SNAPSHOT_EVERYONE */
+	int fd;		   /* an empty file, which the snapshot takes */
+	bool follow;	   /* the future, not the past */
+	int64_t since_ns;  /* of the past: leave out chunks that were sealed before this */
+	int64_t max_bytes; /* of the future: count what would pass this as lost; or 0 */
+};
+
+/* Returns -EBUSY if 64 snapshots of the past are being copied already. */
+int snapshot_begin(struct snapshot **out, struct store *store,
+		   const struct snapshot_request *request);
+void snapshot_free(struct snapshot *snapshot); /* accepts NULL */
+
+/* Copies about `bytes` more of the past, oldest first. Returns true when nothing is left. */
+bool snapshot_step(struct snapshot *snapshot, size_t bytes);
+
+int64_t snapshot_size(const struct snapshot *snapshot); /* so far */
+/* Of the future: why events are being counted as lost, as -errno; or 0. */
+int snapshot_overflow(const struct snapshot *snapshot);
+
+/* Completes the file and returns its descriptor, which is now the caller's, or -errno. Spans that
+ * are still open run to `end_ns`. To go on following with no event missed or repeated, begin the
+ * next snapshot before anything more is stored. */
+int snapshot_finish(struct snapshot *snapshot, int64_t end_ns);

@@ -1,0 +1,328 @@
+#include "trace/snapshot_load.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "trace/points.h"
+#include "trace/snapshot_index.h"
+
+struct interval {
+	int64_t from_ns, until_ns;
+};
+
+struct loader {
+	struct chunk_file *file;
+	struct snapshot_index index;
+	size_t next_chunk;
+	struct map lives;   /* the latest pool of each pid and life */
+	struct map threads; /* for each process and tid, the pool that last had such a thread */
+	int64_t first_ns;
+	/* Of the pool being loaded: when its events are missing. */
+	ARRAY(struct interval) gaps;
+};
+
+/* What the heads of one thread's chunks say. */
+struct thread_summary {
+	struct wire_chunk latest;
+	uint64_t events;
+	bool timed;
+};
+
+static struct process *find_process(struct loader *loader, struct chunk_pool *pool,
+				    const struct stored_process *head)
+{
+	struct input *input = loader->file->input;
+	struct chunk_pool *earlier = map_get(&loader->lives, head->pid, head->life);
+	struct process *process = earlier ? earlier->process : NULL;
+
+	/* Another copy of the library in one process, unless that was dead before this began. */
+	if (!process || process->end_ns < head->began_ns) {
+		process = input_new_process(input, head->pid);
+		process->inner_pid = head->inner_pid == head->pid ? 0 : head->inner_pid;
+		process->parent_pid = head->parent_pid;
+		process->name = trace_keep(input->trace, STORED_LABEL(head->name));
+		process->cgroup = trace_keep(input->trace, STORED_LABEL(head->cgroup));
+	}
+	process->end_ns =
+		head->ended_ns == TIME_NEVER ? TIME_NEVER : MAX(0, MIN(head->ended_ns, TIME_LIMIT));
+	map_put(&loader->lives, head->pid, head->life, pool);
+	return process;
+}
+
+static void add_metadata(struct trace *trace, const struct name *name)
+{
+	struct buf packed = { 0 }, key = { 0 }, text = { 0 };
+	struct name_options options;
+	struct wire_arg wire;
+	struct arg arg;
+
+	names_read_args(NULL, name->tail.text,
+			wire_read_arg(name->tail.text, name->tail.len, &wire), &packed, &options);
+	if (args_next(&(struct str){ packed.data, packed.len }, &arg)) {
+		bool bare = arg.type <= ARG_BOOL && (arg.type != ARG_REAL || isfinite(arg.real));
+
+		text_add_utf8(&key, name->site.name);
+		args_format_value(&text, &arg);
+		cJSON_DeleteItemFromObjectCaseSensitive(trace->metadata, buf_text(&key));
+		cJSON_AddItemToObject(trace->metadata, buf_text(&key),
+				      bare ? cJSON_CreateRaw(buf_text(&text))
+					   : json_new_str(buf_str(&text)));
+	}
+	buf_free(&packed);
+	buf_free(&key);
+	buf_free(&text);
+}
+
+static int64_t pool_time(const struct chunk_pool *pool, uint32_t era, uint64_t ticks)
+{
+	struct clock_line line =
+		clock_line(&pool->file->clock, era, pool->monotonic_offset_ns, ticks);
+
+	return clock_convert(&line, ticks);
+}
+
+/* Reads a chunk's head and the time with which it starts. */
+static int survey_chunk(struct loader *loader, struct chunk_pool *pool, struct chunk_place place,
+			struct thread_summary *summary)
+{
+	size_t head_size = stored_head_size(STORED_CHUNK), peek = MIN(place.size, 16);
+	struct stored head;
+	struct wire_view time = { 0 };
+	int r = file_read_at(pool->file->fd, &head, head_size + peek, place.offset);
+
+	if (r < 0)
+		return r;
+	wire_read((const char *)&head + head_size, peek, &time);
+
+	const struct wire_chunk *wire = &head.chunk.wire;
+	struct counts counts = stored_counts(&head);
+	int64_t start_ns = pool_time(pool, wire->clock_era, time.value);
+	if (counts.lost && wire->lost_until)
+		ARRAY_PUSH(loader->gaps,
+			   (struct interval){ start_ns,
+					      pool_time(pool, wire->clock_era, wire->lost_until) });
+
+	stored_add_counts(&pool->process->counts, counts);
+	stored_add_counts(&pool->file->input->counts, counts);
+	summary->latest = *wire;
+	summary->events += counts.kept;
+	summary->timed |= wire->flags & WIRE_CHUNK_TIMED;
+	return 0;
+}
+
+static struct track *find_thread(struct loader *loader, struct chunk_pool *pool,
+				 const struct wire_chunk *wire)
+{
+	struct process *process = pool->process;
+	/* A tid is from the process's own namespace, where its main thread has its inner pid. */
+	int32_t tid = process->inner_pid && wire->tid == process->inner_pid ? process->real_pid
+									    : wire->tid;
+	bool reused = map_get(&loader->threads, process->index, tid) == pool;
+	struct track *thread =
+		reused ? process_new_thread(process, tid) : process_thread(process, tid);
+
+	map_put(&loader->threads, process->index, tid, pool);
+	if (!thread->name.len || wire->flags & WIRE_CHUNK_NAMED)
+		thread->name = trace_keep(pool->file->input->trace, STORED_LABEL(wire->name));
+	return thread;
+}
+
+/* Events with the caller's own times go to the sorter. */
+static int add_timed(struct input *input, struct stream *stream)
+{
+	uint64_t repairs[REPAIR_COUNT] = { 0 };
+	struct event event = { 0 };
+	int r = stream->open(stream, repairs);
+
+	while (r >= 0 && (r = stream->next(stream, &event)) > 0)
+		r = input_add(input, &event);
+	stream->free(stream);
+	return r;
+}
+
+static int add_stream(struct loader *loader, struct stream *stream)
+{
+	uint64_t repairs[REPAIR_COUNT] = { 0 };
+	struct event event = { 0 };
+	int r = stream->open(stream, repairs);
+
+	if (r == 0)
+		r = stream->next(stream, &event);
+	stream->close(stream);
+	if (r <= 0) {
+		for (size_t i = 0; i < REPAIR_COUNT; i++)
+			loader->file->input->repairs[i] += repairs[i];
+		stream->free(stream);
+		return r;
+	}
+	stream->start_ns = event.ts_ns;
+	loader->first_ns = MIN(loader->first_ns, event.ts_ns);
+	input_add_stream(loader->file->input, stream);
+	return 0;
+}
+
+static int load_thread(struct loader *loader, struct chunk_pool *pool)
+{
+	const struct indexed_chunk *chunks = &loader->index.chunks.items[loader->next_chunk];
+	struct thread_summary summary = { 0 };
+	ARRAY(struct chunk_place) places = { 0 };
+	int r = 0;
+
+	do {
+		struct chunk_place place = chunks[places.len].place;
+
+ARRAY_PUSH(places, place);
+		r = r < 0 ? r : survey_chunk(loader, pool, place, &summary);
+	} while (++loader->next_chunk < loader->index.chunks.len &&
+		 chunks[places.len].source == chunks->source &&
+		 chunks[places.len].thread == chunks->thread);
+
+	struct track *thread = find_thread(loader, pool, &summary.latest);
+	size_t size = places.len * sizeof(*places.items);
+	if (r == 0 && summary.timed)
+		r = add_timed(pool->file->input,
+			      chunk_stream_new(pool, thread, mem_copy(places.items, size),
+					       places.len, true));
+	if (r == 0) {
+		struct stream *stream = chunk_stream_new(pool, thread, mem_copy(places.items, size),
+							 places.len, false);
+
+		stream->events = summary.events;
+		r = add_stream(loader, stream);
+	}
+	free(places.items);
+	return r;
+}
+
+/* Tells the trace when this pool may have started flows of which nothing is left. */
+static void add_blind_spots(struct loader *loader, const struct chunk_pool *pool,
+			    const struct stored_process *head)
+{
+	struct input *input = loader->file->input;
+	struct map keys = { 0 };
+
+	if (head->evicted_ns)
+		ARRAY_PUSH(loader->gaps, (struct interval){ head->began_ns, head->evicted_ns });
+	for (size_t i = 0; i < pool->names.list.len; i++) {
+		struct name *name = &pool->names.list.items[i];
+		uint64_t key = points_flow_key(name);
+
+		input->has_flows |= key || name->entry.kind == WEFT_KIND_FLOW_IN ||
+				    name->entry.kind == WIRE_KIND_CHAIN_IN;
+		/* A call's id is random and never used again, so it cannot be taken for another's.
+		 */
+		if (!key || name->entry.kind == WIRE_KIND_CHAIN_OUT || map_get(&keys, key, 0))
+			continue;
+		map_put(&keys, key, 0, name);
+		for (size_t j = 0; j < loader->gaps.len; j++)
+			input_add_blind_spot(input, key, loader->gaps.items[j].from_ns,
+					     loader->gaps.items[j].until_ns);
+	}
+	map_free(&keys);
+}
+
+static int load_pool(struct loader *loader, const struct indexed_process *indexed)
+{
+	struct chunk_file *file = loader->file;
+	struct chunk_pool *pool = MEM_NEW(struct chunk_pool);
+	struct counts counts =
+		stored_counts(&(struct stored){ .kind = STORED_PROCESS, .process = indexed->head });
+
+	ARRAY_PUSH(file->pools, pool);
+	pool->file = file;
+	pool->monotonic_offset_ns = indexed->head.monotonic_offset_ns;
+	pool->process = find_process(loader, pool, &indexed->head);
+	stored_add_counts(&pool->process->counts, counts);
+	stored_add_counts(&file->input->counts, counts);
+
+	int r = snapshot_read_names(file->fd, indexed, &pool->names);
+	for (size_t i = 0; i < pool->names.list.len; i++)
+		if (pool->names.list.items[i].entry.kind == WIRE_KIND_METADATA)
+			add_metadata(file->input->trace, &pool->names.list.items[i]);
+
+	loader->gaps.len = 0;
+
+	while (r == 0 && loader->next_chunk < loader->index.chunks.len &&
+	       loader->index.chunks.items[loader->next_chunk].source <= indexed->source)
+		r = load_thread(loader, pool);
+	add_blind_spots(loader, pool, &indexed->head);
+	return r;
+}
+
+static int mark_clock(struct loader *loader, int64_t ts_ns, struct str what, int64_t by_ns)
+{
+	struct input *input = loader->file->input;
+	struct site site = { .level = LEVEL_INFO,
+			     .category = STR(WIRE_OWN_CATEGORY),
+			     .name = what };
+	struct buf args = { 0 };
+
+	if (!by_ns || ts_ns < loader->first_ns || ts_ns > loader->index.end_ns)
+		return 0;
+	args_add_int(&args, STR("by_ns"), by_ns);
+
+	int r = input_add(input, &(struct event){ .kind = EVENT_INSTANT,
+						  .ts_ns = ts_ns,
+						  .track = input_track(input, TRACK_HOST, NULL,
+								       NULL, (struct str){ 0 }),
+						  .site = trace_site(input->trace, &site),
+						  .args = buf_str(&args) });
+	buf_free(&args);
+	return r;
+}
+
+static int describe_clock(struct loader *loader)
+{
+	const struct clock_table *clock = &loader->file->clock;
+	const struct clock_point *last = &clock->points[clock->len - 1], *since = clock->points;
+	struct input *input = loader->file->input;
+	int r = 0;
+
+	for (const struct clock_point *point = clock->points + 1; r == 0 && point <= last;
+	     point++) {
+		r = mark_clock(loader, point->boot_ns, STR("resumed from suspend"),
+			       clock_suspended_ns(point - 1, point));
+		if (r == 0)
+			r = mark_clock(loader, point->boot_ns, STR("wall clock stepped"),
+				       clock_stepped_ns(point - 1, point));
+		/* The oldest reading that still agrees, so that successive dumps give the same
+		 * times. */
+		if (llabs((since->unix_ns - since->boot_ns) - (last->unix_ns - last->boot_ns)) >
+		    NS_PER_US)
+			since = point;
+	}
+	input->has_wall_clock = input->has_end = true;
+	input->wall_offset_ns = since->unix_ns - since->boot_ns;
+	input->end_ns = loader->index.end_ns;
+	if (!json_get(input->trace->metadata, "clock"))
+		cJSON_AddStringToObject(input->trace->metadata, "clock", clock_name(last->clock));
+	return r;
+}
+
+int snapshot_load(struct trace *trace, int fd)
+{
+	struct loader loader = { .file = MEM_NEW(struct chunk_file), .first_ns = TIME_NEVER };
+
+	loader.file->fd = fd;
+	loader.file->references = 1;
+	loader.file->input = trace_add_input(trace, STR("the daemon's buffer"));
+
+	int r = snapshot_index_read(&loader.index, fd, &loader.file->clock);
+	loader.file->input->counts = loader.index.gone;
+	for (size_t i = 0; r == 0 && i < loader.index.processes.len; i++)
+		r = load_pool(&loader, &loader.index.processes.items[i]);
+	if (r == 0)
+		r = describe_clock(&loader);
+
+	chunk_file_release(loader.file);
+	snapshot_index_free(&loader.index);
+	map_free(&loader.lives);
+	map_free(&loader.threads);
+	free(loader.gaps.items);
+	return r;
+}

@@ -1,0 +1,264 @@
+/* store.c - what goes into the store. store_evict.c takes it out, and store_open.c finds it again.
+ */
+#include <errno.h>
+
+#include "trace/store_private.h"
+
+#define FIXED_SHARE 4 /* a user's live names and hits may fill one part in this many */
+#define LOST_MAX                                                                        \
+	(UINT64_C(1) << 48) /* weeks of dropping; keeps a lie from overflowing the sums \
+			     */
+
+static uint32_t fixed_pages(const struct source *source)
+{
+	return source->names.count + source->hits.count;
+}
+
+static bool within_quota(const struct user *user, uint32_t more_pages)
+{
+	return user->fixed_pages + more_pages <= pages_capacity(user->store->pages) / FIXED_SHARE;
+}
+
+struct user *store_get_user(struct store *store, uint32_t uid)
+{
+	struct user *user = store_find_user(store, uid);
+	struct extent extent = { 0 };
+
+	if (user || !store_make_room(store, &extent, 1))
+		return user;
+	extent.head->user.uid = uid;
+	pages_commit(&extent.head->kind, STORED_USER);
+	return store_index_user(store, uid, extent);
+}
+
+struct source *store_add_source(struct store *store, const struct stored_process *process)
+{
+	struct user *user = store_get_user(store, process->uid);
+	struct extent names = { 0 };
+
+	if (!user || !within_quota(user, 1) || !store_make_room(store, &names, 1))
+		return NULL;
+	names.head->source = ++store->last_source;
+	names.head->process = *process;
+	names.head->process.ended_ns = TIME_NEVER;
+	pages_commit(&names.head->kind, STORED_PROCESS);
+	return store_index_source(user, names);
+}
+
+struct source *store_find_source(struct store *store, uint32_t uid, uint64_t pool_id)
+{
+	struct source *source = map_get(&store->by_id, pool_id, 1 + (uint64_t)uid);
+
+	/* Its pool is back: the daemon took it for dead, or crashed before it let go. */
+	if (source && store_is_dead(source)) {
+		source->process->ended_ns = TIME_NEVER;
+		source->user->fixed_pages += fixed_pages(source);
+		share_remove(&source->share);
+		store_reweigh(source, 0);
+	}
+	return source;
+}
+
+static void seal(struct item *item)
+{
+	pages_commit(&item->extent.head->chunk.sealed, ++store_of(item->source)->last_sealed);
+	list_remove(&item->link);
+	list_append(&item->source->sealed, &item->link);
+}
+
+void store_end_source(struct source *source, int64_t ended_ns)
+{
+	struct store *store = store_of(source);
+
+	list_for_each (struct item, item, &source->open, link) {
+		seal(item);
+		STORE_TELL(store, stored, item, item->extent.head->chunk.wire.commit);
+	}
+	source->process->ended_ns = ended_ns;
+	source->user->fixed_pages -= fixed_pages(source);
+	source->rate = 0;
+	share_bury(&source->user->shares, &source->share);
+	store_reweigh(source, 0);
+	STORE_TELL(store, ended, source);
+}
+
+static int put_fixed(struct source *source, struct extent *extent, enum stored_kind kind,
+		     size_t from, size_t size, struct place place)
+{
+	struct store *store = store_of(source);
+	uint32_t count = MAX(pages_for(kind, size), extent->count), more = count - extent->count;
+
+	if (more && (!within_quota(source->user, more) || !store_make_room(store, extent, count)))
+		return -EDQUOT;
+	source->user->fixed_pages += more;
+	store_reweigh(source, more);
+
+	place.offset += (off_t)from;
+	int r = pages_copy_in(store->pages, extent, stored_head_size(kind) + from, size - from,
+			      place);
+	if (r < 0)
+		return r;
+	extent->head->source = source->names.head->source;
+	pages_commit(&extent->head->size, MAX(size, extent->head->size));
+	pages_commit(&extent->head->kind, kind);
+	return 0;
+}
+
+int store_put_names(struct source *source, size_t from, size_t size, struct place table)
+{
+	from = MIN(MIN(from, size), source->names.head->size);
+
+	int r = put_fixed(source, &source->names, STORED_PROCESS, from, size, table);
+	source->names_refused = r == -EDQUOT;
+	return r;
+}
+
+int store_put_hits(struct source *source, const uint64_t *sums, size_t count)
+{
+	return put_fixed(source, &source->hits, STORED_HITS, 0, count * sizeof(*sums),
+			 (struct place){ .memory = (char *)sums });
+}
+
+/* No record is shorter than four bytes for each event that it counts as. */
+static bool follows(const struct wire_chunk *now, uint64_t commit, uint64_t lost)
+{
+	uint32_t size = (uint32_t)now->commit;
+
+	return size <= WIRE_CHUNK_SIZE && size >= (uint32_t)commit &&
+	       now->commit >> 32 >= commit >> 32 && now->commit >> 32 <= size / 4 &&
+	       now->lost >= lost && now->lost <= LOST_MAX;
+}
+
+/* The labels first, then each count with one store, since a crash can come between any two. */
+static void update_head(struct stored_chunk *chunk, const struct wire_chunk *now)
+{
+	struct wire_chunk labels = *now;
+
+	labels.commit = chunk->wire.commit;
+	labels.lost = chunk->wire.lost;
+	chunk->wire = labels;
+	chunk->stored_ns = units_now_ns(CLOCK_BOOTTIME);
+	pages_commit(&chunk->wire.lost, now->lost);
+	pages_commit(&chunk->wire.commit, now->commit);
+}
+
+/* Copies the records that `extent` lacks, and then counts them in its head. */
+static int append(struct source *source, struct extent *extent, const struct wire_chunk *now,
+		  struct place records)
+{
+	struct store *store = store_of(source);
+	uint32_t had_pages = extent->count, size = (uint32_t)now->commit;
+
+	if (!store_make_room(store, extent, pages_for(STORED_CHUNK, size)))
+		return -ENOSPC;
+	store_reweigh(source, extent->count - had_pages);
+
+	uint32_t from = (uint32_t)extent->head->chunk.wire.commit;
+	records.offset += from;
+	int r = pages_copy_in(store->pages, extent, stored_head_size(STORED_CHUNK) + from,
+			      size - from, records);
+	if (r == 0)
+		update_head(&extent->head->chunk, now);
+	return r;
+}
+
+static int add_item(struct source *source, const struct wire_slot *slot, struct place records,
+		    struct item **item)
+{
+	struct extent extent = { 0 };
+	int r = append(source, &extent, &slot->chunk, records);
+
+	store_reweigh(source, -(int64_t)extent.count);
+	if (r < 0) {
+		pages_release(store_of(source)->pages, &extent);
+		return r;
+	}
+	extent.head->source = source->names.head->source;
+	extent.head->chunk.skip = slot->taken;
+	extent.head->chunk.skip_lost = slot->taken_lost;
+	pages_commit(&extent.head->kind, STORED_CHUNK);
+	*item = store_index_item(source, extent);
+	return 0;
+}
+
+static int grow_item(struct item *item, const struct wire_chunk *now, struct place records)
+{
+	struct source *source = item->source;
+	struct counts before = stored_counts(item->extent.head);
+
+	store_of(source)->busy_item = item;
+	int r = append(source, &item->extent, now, records);
+	store_of(source)->busy_item = NULL;
+
+	struct counts after = stored_counts(item->extent.head);
+	source->chunk_counts.kept += after.kept - before.kept;
+	source->chunk_counts.lost += after.lost - before.lost;
+	return r;
+}
+
+int store_put_chunk(struct source *source, const struct wire_slot *slot, bool final,
+		    struct place records)
+{
+	struct store *store = store_of(source);
+	const struct wire_chunk *now = &slot->chunk;
+	struct item *item = map_get(&store->items, source->names.head->source, now->sequence);
+	const struct stored_chunk *had = item ? &item->extent.head->chunk : NULL;
+	uint64_t commit = had ? had->wire.commit : slot->taken;
+	uint64_t lost = had ? had->wire.lost : slot->taken_lost;
+
+	if (!now->sequence || !follows(now, commit, lost))
+		return -EBADMSG;
+
+	bool changed = now->commit != commit || now->lost != lost;
+	if (had ? !changed && (had->sealed || (!final && !memcmp(&had->wire, now, sizeof(*now))))
+		: !changed)
+		return 0;
+
+	int r = item ? grow_item(item, now, records) : add_item(source, slot, records, &item);
+	if (r < 0 && r != -ENOSPC)
+		return r;
+	source->received += (now->commit >> 32) - (commit >> 32) + now->lost - lost;
+	if (r == -ENOSPC) {
+		/* What is left of it goes too: a later copy starts after all that is counted here.
+		 */
+		if (item)
+			store_evict_item(item);
+		source->process->overwritten += (now->commit >> 32) - (commit >> 32);
+		source->process->lost_evicted += now->lost - lost;
+		return 0;
+	}
+	if (final)
+		seal(item);
+	STORE_TELL(store, stored, item, commit);
+	return 0;
+}
+
+void store_read(struct store *store, const struct extent *extent, size_t offset, size_t size,
+		void *out)
+{
+	pages_copy_out(store->pages, extent, stored_head_size(extent->head->kind) + offset, size,
+		       (struct place){ .memory = out });
+}
+
+struct counts store_counts(const struct source *source)
+{
+	struct counts counts = stored_counts(source->names.head);
+
+	stored_add_counts(&counts, source->chunk_counts);
+	return counts;
+}
+
+void store_tick(struct store *store, int64_t now_ns)
+{
+	double seconds = (double)(now_ns - store->ticked_ns) / NS_PER_S;
+
+	store->ticked_ns = now_ns;
+	list_for_each (struct source, source, &store->sources, link) {
+		if (!store_is_dead(source) && seconds > 0)
+			source->rate =
+				(uint64_t)((double)(source->received - source->received_before) /
+						   seconds +
+					   0.5);
+		source->received_before = source->received;
+	}
+}

@@ -1,0 +1,141 @@
+/* store_evict.c - takes things out of the store: to make room, or because it is cleared. */
+#include "trace/store_private.h"
+
+void store_reweigh(struct source *source, int64_t more_pages)
+{
+	bool evictable =
+		store_is_dead(source) || !list_empty(&source->sealed) || !list_empty(&source->open);
+
+	source->user->pages += more_pages;
+	share_resize(&source->user->shares, &source->share, source->share.pages + more_pages,
+		     evictable);
+}
+
+void store_evict_item(struct item *item)
+{
+	struct source *source = item->source;
+	struct store *store = store_of(source);
+	struct stored_process *process = source->process;
+	struct stored *head = item->extent.head;
+	struct counts counts = stored_counts(head);
+
+	if (item->pins || !head->chunk.sealed)
+		STORE_TELL(store, evicting, item);
+	process->evicted_ns = MAX(process->evicted_ns, head->chunk.stored_ns);
+	map_remove(&store->items, head->source, head->chunk.wire.sequence);
+	pages_change(store->pages,
+		     (struct pages_change[]){
+			     { &head->kind, STORED_NONE },
+			     { &process->overwritten, process->overwritten + counts.kept },
+			     { &process->lost_evicted, process->lost_evicted + counts.lost } },
+		     3);
+	source->chunk_counts.kept -= counts.kept;
+	source->chunk_counts.lost -= counts.lost;
+	list_remove(&item->link);
+	store_reweigh(source, -(int64_t)item->extent.count);
+	pages_release(store->pages, &item->extent);
+	free(item);
+}
+
+void store_evict_source(struct source *source)
+{
+	struct store *store = store_of(source);
+	struct stored_user *user = &source->user->extent.head->user;
+	struct stored *head = source->names.head;
+
+	list_for_each (struct item, item, &source->sealed, link)
+		store_evict_item(item);
+
+	struct counts counts = stored_counts(head);
+	map_remove(&store->by_id, head->source, 0);
+	map_remove(&store->by_id, head->process.pool_id, 1 + (uint64_t)head->process.uid);
+	pages_change(store->pages,
+		     (struct pages_change[]){
+			     { &head->kind, STORED_NONE },
+			     { &user->overwritten, user->overwritten + counts.overwritten },
+			     { &user->lost, user->lost + counts.lost } },
+		     3);
+	source->user->pages -= source->share.pages;
+	share_remove(&source->share);
+	list_remove(&source->link);
+	pages_release(store->pages, &source->names);
+	pages_release(store->pages, &source->hits);
+	free(source);
+}
+
+/* A chunk that is still open holds what its thread is doing now, however old it is: it goes last.
+ */
+static bool evict_oldest(struct source *source)
+{
+	struct list *lists[] = { &source->sealed, &source->open };
+
+	for (size_t i = 0; i < COUNT_OF(lists); i++) {
+		list_for_each (struct item, item, lists[i], link) {
+			if (item != store_of(source)->busy_item) {
+				store_evict_item(item);
+				return true;
+			}
+		}
+	}
+	if (!store_is_dead(source))
+		return false;
+	store_evict_source(source);
+	return true;
+}
+
+static bool evict_one(struct store *store)
+{
+	struct share *victim = NULL;
+	uint32_t most = 0;
+
+	list_for_each (struct user, user, &store->users, link) {
+		struct share *share =
+			user->pages > most ? shares_victim(&user->shares, user->pages) : NULL;
+
+		if (share) {
+			victim = share;
+			most = user->pages;
+		}
+	}
+	/* One that has only the chunk being written is passed over, until it is next reweighed. */
+	if (victim && !evict_oldest(CONTAINER_OF(victim, struct source, share)))
+		share_remove(victim);
+	return victim;
+}
+
+bool store_make_room(struct store *store, struct extent *extent, uint32_t count)
+{
+	while (!pages_grow(store->pages, extent, count))
+		if (!evict_one(store))
+			return false;
+	return true;
+}
+
+static void clear_live(struct source *source)
+{
+	list_for_each (struct item, item, &source->sealed, link)
+		store_evict_item(item);
+	list_for_each (struct item, item, &source->open, link) {
+		struct stored_chunk *chunk = &item->extent.head->chunk;
+
+		chunk->skip = chunk->wire.commit;
+		chunk->skip_lost = chunk->wire.lost;
+	}
+	source->chunk_counts = (struct counts){ 0 };
+	source->process->evicted_ns = 0;
+	source->process->overwritten = source->process->lost_evicted = 0;
+	source->process->skip_lost = source->process->lost_unplaced;
+}
+
+void store_clear(struct store *store)
+{
+	store->cleared_ns = units_now_ns(CLOCK_BOOTTIME);
+	list_for_each (struct source, source, &store->sources, link) {
+		if (store_is_dead(source))
+			store_evict_source(source);
+		else
+			clear_live(source);
+	}
+	list_for_each (struct user, user, &store->users, link)
+		user->extent.head->user = (struct stored_user){ .uid = user->uid };
+}
