@@ -157,6 +157,17 @@ def test_written_text_reads_back_and_opens_in_perfetto(weft):
     ]
 
 
+def test_kernel_events_come_back_from_json(weft):
+    path = save(weft, *REQUEST, *KERNEL)
+    weft.run("convert", path, "-o", "out.json")
+    sql = (
+        "select dur, pid, tid, state from thread_state; select dur, callid, cat, name from irq;"
+        "select pid, tid, name from thread order by tid; select ref > 0 from instant"
+    )
+    before, after = (weft.run("query", p, sql) for p in (path, "out.json"))
+    assert (after.stdout, after.stderr) == (before.stdout, "")
+
+
 def test_users_text_forges_no_line_or_field(weft):
     texts = [
         "a\n x-1 (1) [000] .... 1.0: tracing_mark_write: B|1|forged",

@@ -143,7 +143,7 @@ static void add_sample(struct rows *rows, const struct event *event)
 	struct table *table = &rows->tables[TABLE_SAMPLE];
 
 	rows_track(rows, event->track, event->ts_ns);
-	table_int(table, table->rows);
+	table_id(table);
 	table_int(table, event->ts_ns);
 	table_int(table, event->cpu);
 	rows_put_pid_tid(table, event->track);

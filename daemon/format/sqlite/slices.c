@@ -111,7 +111,7 @@ static void add_slice(struct rows *rows, const struct event *event, uint32_t iti
 	struct str args = args_of(rows, event);
 
 	rows_add_args(rows, table->rows, args);
-	table_int(table, table->rows);
+	table_id(table);
 	table_int(table, event->ts_ns);
 	table_int(table, event->kind == EVENT_BEGIN ? event->dur_ns : 0);
 	table_int(table, itid);
@@ -137,7 +137,7 @@ static void add_interrupt(struct rows *rows, const struct event *event)
 	struct table *table = &rows->tables[TABLE_IRQ];
 	int64_t argset = rows_new_argset(rows, args_of(rows, event));
 
-	table_int(table, table->rows);
+	table_id(table);
 	table_int(table, event->ts_ns);
 	table_int(table, event->kind == EVENT_BEGIN ? event->dur_ns : 0);
 	table_int(table, event->track->real_tid);
@@ -171,7 +171,7 @@ static void end_slice(struct rows *rows, const struct event *event)
 	for (uint32_t i = 0; i < event->flows_in_len; i++) {
 		intptr_t origin = (intptr_t)map_remove(&rows->arrows, event->flows_in[i], 0);
 
-		table_int(table, table->rows);
+		table_id(table);
 		table_int_if(table, origin, origin - 1);
 		table_int(table, id);
 		table_end_row(table);

@@ -51,6 +51,13 @@ static inline void table_int_if(struct table *table, bool known, int64_t value)
 		   (struct cell){ known ? SQLITE_INTEGER : SQLITE_NULL, .integer = value });
 }
 
+/* The row's number from 0, in an INTEGER PRIMARY KEY. After the first, SQLite counts by itself,
+ * which saves it a search. */
+static inline void table_id(struct table *table)
+{
+	table_int_if(table, !table->rows, 0);
+}
+
 void table_text(struct table *table, struct str text); /* any bytes; stored as valid UTF-8 */
 
 static inline void table_text_if_any(struct table *table, struct str text)

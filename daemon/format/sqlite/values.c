@@ -36,7 +36,7 @@ int64_t rows_word(struct rows *rows, struct str text)
 	int64_t id = rows_recall(&rows->words, text, table->rows);
 
 	if (id == table->rows) {
-		table_int(table, id);
+		table_id(table);
 		table_text(table, text);
 		table_end_row(table);
 	}

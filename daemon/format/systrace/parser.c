@@ -14,6 +14,13 @@ enum {
 	TALLIES_TOLD = 8,
 };
 
+/* A line in the spool: this, then its three strings. */
+struct spooled {
+	int64_t ts_ns;
+	int32_t tid, tgid, cpu;
+	uint32_t comm_len, event_len, payload_len;
+};
+
 struct systrace_parser *systrace_parser_new(struct input *input)
 {
 	struct systrace_parser *parser = MEM_NEW(struct systrace_parser);
@@ -98,10 +105,15 @@ static struct task *learn_task(struct systrace_parser *parser, const struct line
 	return task;
 }
 
-static int spool(struct systrace_parser *parser, struct str text)
+static int spool(struct systrace_parser *parser, const struct line *line)
 {
-	buf_add(&parser->spool, text.text, text.len);
-	buf_add(&parser->spool, "\n", 1);
+	struct spooled head = { line->ts_ns,	line->tid,	 line->tgid,	   line->cpu,
+				line->comm.len, line->event.len, line->payload.len };
+
+	buf_add(&parser->spool, &head, sizeof(head));
+	buf_add(&parser->spool, line->comm.text, head.comm_len);
+	buf_add(&parser->spool, line->event.text, head.event_len);
+	buf_add(&parser->spool, line->payload.text, head.payload_len);
 	if (parser->spool.len < SPOOL_BLOCK_BYTES)
 		return 0;
 	if (parser->spool_fd < 0) {
@@ -135,7 +147,7 @@ static int survey_line(struct systrace_parser *parser, struct str text)
 	parser->event_lines++;
 	parser->has_waking |= str_equal(line.event, STR("sched_waking"));
 	learn_task(parser, &line, false);
-	return spool(parser, text);
+	return spool(parser, &line);
 }
 
 int systrace_parser_feed(struct systrace_parser *parser, struct str lines)
@@ -180,14 +192,22 @@ static int import_line(struct systrace_parser *parser, const struct line *line)
 	return MIN(fate, 0);
 }
 
-static int import_block(struct systrace_parser *parser, struct str lines)
+static int import_block(struct systrace_parser *parser, struct str block)
 {
-	struct line line;
+	struct spooled head;
 	int r = 0;
 
-	while (lines.len && r >= 0)
-		if (line_parse(scan_field(&lines, '\n'), &line))
-			r = import_line(parser, &line);
+	while (block.len && r >= 0) {
+		memcpy(&head, scan_take(&block, sizeof(head)).text, sizeof(head));
+
+		struct line line = {
+			.tid = head.tid, .tgid = head.tgid, .cpu = head.cpu, .ts_ns = head.ts_ns
+		};
+		line.comm = scan_take(&block, head.comm_len);
+		line.event = scan_take(&block, head.event_len);
+		line.payload = scan_take(&block, head.payload_len);
+		r = import_line(parser, &line);
+	}
 	return r;
 }
 
