@@ -116,6 +116,14 @@ static void write_kind(struct buf *out, const struct track *track)
 	close_metadata(out, false);
 }
 
+/* A viewer would show only the number that was made up for it. */
+static void write_real_tid(struct buf *out, const struct track *track)
+{
+	open_metadata(out, "thread_name", chrome_pid(track), track->tid);
+	buf_printf(out, "\"name\":\"thread %d\"", track->real_tid);
+	close_metadata(out, true);
+}
+
 static void describe_thread(struct buf *out, const struct track *track)
 {
 	int32_t pid = chrome_pid(track), tid = track->tid;
@@ -124,6 +132,8 @@ static void describe_thread(struct buf *out, const struct track *track)
 		write_kind(out, track);
 	if (track->name.len)
 		write_name(out, "thread_name", pid, tid, track->name, false);
+	else if (tid != track->real_tid)
+		write_real_tid(out, track);
 	write_order(out, "thread_sort_index", pid, tid,
 		    track->has_sort_index ? track->sort_index : tid, !track->has_sort_index);
 	if (track->kind == TRACK_STEPS)

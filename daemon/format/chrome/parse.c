@@ -22,6 +22,7 @@ enum field {
 	FIELD_PHASE,
 	FIELD_TS,
 	FIELD_DUR,
+	FIELD_THREAD_DUR,
 	FIELD_SCOPE,
 	FIELD_BINDING,
 	FIELD_FLOW_IN,
@@ -73,6 +74,7 @@ static inline enum field field_of(struct str key)
 		return IS(k, "name")   ? FIELD_NAME
 		       : IS(k, "args") ? FIELD_ARGS
 		       : IS(k, "weft") ? FIELD_WEFT
+		       : IS(k, "tdur") ? FIELD_THREAD_DUR
 				       : FIELD_UNKNOWN;
 	default:
 		return str_equal(key, STR("scope"))	  ? FIELD_ID_SCOPE
@@ -160,6 +162,9 @@ static inline void set_field(struct chrome_parser *parser, enum token token, str
 	case FIELD_DUR:
 		fields->has_dur = chrome_parse_time(text, &fields->dur_ns);
 		fields->is_broken |= !fields->has_dur;
+		break;
+	case FIELD_THREAD_DUR: /* stands in for a missing "dur" */
+		fields->has_dur = fields->has_dur || chrome_parse_time(text, &fields->dur_ns);
 		break;
 	case FIELD_SCOPE:
 		fields->scope = (char)(text.len ? *text.text : 0);

@@ -1,135 +1,18 @@
 #include "format/chrome/sink.h"
 
-#include "format/chrome/describe.h"
+#include "format/chrome/arrows.h"
 #include "format/chrome/dialect.h"
-#include "format/chrome/envelope.h"
-#include "format/chrome/print.h"
-#include "format/systrace/systrace.h"
-#include "trace/fields.h"
-
-#define FIELD_FLAGS (EVENT_UNFINISHED | EVENT_TRUNCATED)
-#define FIXED_BYTES (32 + 2 * CHROME_NUMBER_BYTES) /* of an event's start, beside its names */
-
-/* Both ends of an arrow must carry the same label, so it waits here for its IN. */
-struct arrow {
-	int64_t out_ns;
-	size_t label_len;
-	char label[];
-};
-
-struct chrome_sink {
-	struct sink sink;
-	struct writer *writer;
-	struct buf *out;
-	struct chrome_envelope envelope;
-	struct chrome_descriptions descriptions;
-	struct map arrows;
-	struct systrace_printer printer;
-	bool has_kernel_text;
-	struct buf extra; /* the members of the current event's "weft" object */
-	struct buf scratch, quoted;
-};
 
 static struct chrome_sink *self_of(struct sink *sink)
 {
 	return CONTAINER_OF(sink, struct chrome_sink, sink);
 }
 
-static uint64_t file_time(const struct chrome_sink *self, int64_t ts_ns)
-{
-	return MAX(ts_ns - self->envelope.origin_ns, 0);
-}
-
-/* Writes an event as far as its time, and leaves room for a duration. */
-static inline char *put_start(struct chrome_sink *self, char phase, struct str label,
-			      struct str place, int64_t ts_ns)
-{
-	char *at = buf_reserve(self->out, label.len + place.len + FIXED_BYTES);
-
-	at = CHROME_PUT(at, "{\"ph\":\"?\",");
-	at[-3] = phase;
-	at = mempcpy(at, label.text, label.len);
-	at = mempcpy(at, place.text, place.len);
-	return chrome_put_time(at, file_time(self, ts_ns));
-}
-
-static void start_event(struct chrome_sink *self, char phase, struct str label, struct str place,
-			int64_t ts_ns)
-{
-	char *end = put_start(self, phase, label, place, ts_ns);
-
-	self->out->len = end - self->out->data;
-}
-
-static struct buf *extra(struct chrome_sink *self, struct str key)
-{
-	chrome_add_key(&self->extra, key);
-	return &self->extra;
-}
-
-static void add_members(struct chrome_sink *self, struct str args)
-{
-	size_t count = 0;
-	struct arg arg;
-
-	self->quoted.len = 0;
-	for (; args_next(&args, &arg); count++) {
-		chrome_add_key(self->out, arg.key);
-
-		char quoted = chrome_add_value(self->out, &arg);
-		while (quoted != CHROME_AS_WRITTEN && self->quoted.len <= count)
-			buf_add(&self->quoted,
-				&(char){ self->quoted.len == count ? quoted : CHROME_AS_WRITTEN },
-				1);
-	}
-	if (self->quoted.len)
-		chrome_add_string(extra(self, STR("quoted")), buf_str(&self->quoted));
-}
-
-static void add_args(struct chrome_sink *self, struct str key, const struct event *event)
-{
-	struct str args = event->args;
-
-	if (event->chain || event->flags & FIELD_FLAGS) {
-		self->scratch.len = 0;
-		buf_add(&self->scratch, args.text, args.len);
-		fields_to_args(&self->scratch, event->flags, event->chain);
-		args = buf_str(&self->scratch);
-	}
-	if (!args.len)
-		return;
-	buf_add(self->out, key.text, key.len);
-	add_members(self, args);
-	CHROME_ADD(self->out, "}");
-}
-
-static void end_event(struct chrome_sink *self, struct str source)
-{
-	struct buf *out = self->out;
-
-	if (self->extra.len || source.len) {
-		CHROME_ADD(out, ",\"weft\":{");
-		buf_add(out, self->extra.data, self->extra.len);
-		buf_add(out, ",", self->extra.len && source.len);
-		buf_add(out, source.text, source.len);
-		CHROME_ADD(out, "}");
-		self->extra.len = 0;
-	}
-	CHROME_ADD(out, "},\n");
-}
-
-static void end_with_args(struct chrome_sink *self, const struct event *event,
-			  const struct chrome_label *label)
-{
-	add_args(self, STR(",\"args\":{"), event);
-	end_event(self, label->source);
-}
-
 /* Kineto's row of iterations, and the marker at the start of each. */
 static void write_iteration(struct chrome_sink *self, const struct event *event)
 {
 	struct buf *out = self->out;
-	uint64_t ts_ns = file_time(self, event->ts_ns);
+	uint64_t ts_ns = chrome_file_time(self, event->ts_ns);
 
 	self->scratch.len = 0;
 	chrome_add_escaped(&self->scratch, event->track->name);
@@ -150,12 +33,6 @@ static void write_iteration(struct chrome_sink *self, const struct event *event)
 	CHROME_ADD(out, CHROME_DERIVED "},\n");
 }
 
-static struct str move_to_overhead(struct chrome_sink *self, const struct track *track)
-{
-	chrome_add_int(extra(self, STR("pid")), chrome_pid(track));
-	return chrome_overhead_place(&self->descriptions, track);
-}
-
 static inline void enter_span(struct chrome_row *row, const struct event *event, bool is_overhead)
 {
 	ARRAY_PUSH(row->open, (struct chrome_open_span){ event->ts_ns, event->ts_ns + event->dur_ns,
@@ -168,16 +45,17 @@ static void write_span(struct chrome_sink *self, const struct event *event)
 	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
 	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
 	bool moves = label->is_overhead;
-	struct str place = UNLIKELY(moves) ? move_to_overhead(self, event->track) : row->place;
+	struct str place =
+		UNLIKELY(moves) ? chrome_move_to_overhead(self, event->track) : row->place;
 
-	char *at = put_start(self, 'X', label->text, place, event->ts_ns);
+	char *at = chrome_put_start(self, 'X', label->text, place, event->ts_ns);
 	at = chrome_put_time(CHROME_PUT(at, ",\"dur\":"), event->dur_ns);
 	if (LIKELY(!(event->args.len || event->chain || event->flags || label->source.len ||
 		     moves))) {
 		self->out->len = CHROME_PUT(at, "},\n") - self->out->data;
 	} else {
 		self->out->len = at - self->out->data;
-		end_with_args(self, event, label);
+		chrome_end_with_args(self, event, label);
 	}
 	if (UNLIKELY(event->track->kind == TRACK_STEPS))
 		write_iteration(self, event);
@@ -200,18 +78,18 @@ static void write_async(struct chrome_sink *self, const struct event *event, cha
 	struct chrome_row *row = chrome_row(&self->descriptions, thread ? thread : event->track);
 	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
 
-	start_event(self, phase, label->text, row->place, event->ts_ns);
+	chrome_start_event(self, phase, label->text, row->place, event->ts_ns);
 	CHROME_ADD(self->out, ",\"id2\":{\"local\":");
 	chrome_add_hex(self->out, event->track->index);
 	CHROME_ADD(self->out, "}");
-	chrome_add_hex(extra(self, STR("id")), event->id);
+	chrome_add_hex(chrome_extra(self, STR("id")), event->id);
 	if (phase == 'e') {
-		end_event(self, (struct str){ 0 });
+		chrome_end_event(self, (struct str){ 0 });
 		return;
 	}
 	if (!str_equal(event->track->name, event->site->name))
-		chrome_add_string(extra(self, STR("lane")), event->track->name);
-	end_with_args(self, event, label);
+		chrome_add_string(chrome_extra(self, STR("lane")), event->track->name);
+	chrome_end_with_args(self, event, label);
 }
 
 static void write_async_span(struct chrome_sink *self, const struct event *event)
@@ -232,14 +110,14 @@ static void write_instant(struct chrome_sink *self, const struct event *event)
 	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
 	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
 
-	start_event(self, 'i', label->text, row->place, event->ts_ns);
+	chrome_start_event(self, 'i', label->text, row->place, event->ts_ns);
 	if (event->track->kind == TRACK_PROCESS)
 		CHROME_ADD(self->out, ",\"s\":\"p\"");
 	else if (!event->track->process)
 		CHROME_ADD(self->out, ",\"s\":\"g\"");
 	else
 		CHROME_ADD(self->out, ",\"s\":\"t\"");
-	end_with_args(self, event, label);
+	chrome_end_with_args(self, event, label);
 	row->slice_ended = true;
 	row->instant_flows = event->flows_out_len + event->flows_in_len;
 }
@@ -263,7 +141,7 @@ static void write_counter(struct chrome_sink *self, const struct event *event)
 	struct str series = series_of(track->name, site->name);
 
 	if (!series.len && !str_equal(site->name, track->name)) {
-		chrome_add_string(extra(self, STR("name")), site->name);
+		chrome_add_string(chrome_extra(self, STR("name")), site->name);
 		renamed = *site;
 		renamed.index = 0;
 		renamed.name = track->name;
@@ -271,7 +149,7 @@ static void write_counter(struct chrome_sink *self, const struct event *event)
 	}
 
 	const struct chrome_label *label = chrome_label(&self->descriptions, site, row);
-	start_event(self, 'C', label->text, row->place, event->ts_ns);
+	chrome_start_event(self, 'C', label->text, row->place, event->ts_ns);
 	/* A viewer keeps counters by process, so an id keeps those of its threads apart. */
 	if (track->parent) {
 		CHROME_ADD(self->out, ",\"id\":\"");
@@ -288,90 +166,13 @@ static void write_counter(struct chrome_sink *self, const struct event *event)
 					.bits = event->id });
 	CHROME_ADD(self->out, "}");
 	/* Each member of "args" would be drawn as a counter of its own. */
-	add_args(self, STR(",\"weft_args\":{"), event);
+	chrome_add_args(self, STR(",\"weft_args\":{"), event);
 	if (track->parent || !track->process)
-		chrome_add_string(extra(self, STR("scope")), track->parent ? STR("t") : STR("g"));
+		chrome_add_string(chrome_extra(self, STR("scope")),
+				  track->parent ? STR("t") : STR("g"));
 	if (track->unit.len)
-		chrome_add_string(extra(self, STR("unit")), track->unit);
-	end_event(self, label->source);
-}
-
-static void write_anchor(struct chrome_sink *self, char phase, struct str place, int64_t ts_ns)
-{
-	start_event(self, phase, STR("\"cat\":\"weft\",\"name\":\"flow anchor\""), place, ts_ns);
-	CHROME_ADD(self->out, CHROME_DERIVED "},\n");
-}
-
-/* A flow event cannot bind to an async span, so it gets an instant on that span's thread. */
-static struct str bind_to_lane(struct chrome_sink *self, const struct event *event)
-{
-	const struct chrome_row *lane = chrome_row(&self->descriptions, event->track);
-	struct chrome_row *row =
-		chrome_row(&self->descriptions, lane->thread ? lane->thread : event->track);
-	bool is_ending = event->kind == EVENT_FLOW_IN && lane->open.len &&
-			 lane->open.items[lane->open.len - 1].end_ns == event->ts_ns;
-
-	write_anchor(self, 'i', row->place, event->ts_ns);
-	row->slice_ended = true;
-	chrome_add_string(extra(self, STR("lane")), is_ending ? STR("ending") : STR("begun"));
-	return row->place;
-}
-
-/* Perfetto binds a flow to the thread's latest slice even if that has ended. An end event that
- * matches nothing makes it catch up, and draws nothing. */
-static struct str bind_to_span(struct chrome_sink *self, const struct event *event, int64_t *ts_ns,
-			       int64_t earliest_ns)
-{
-	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
-
-	if (row->instant_flows || !row->open.len) {
-		row->instant_flows -= row->instant_flows > 0;
-		return row->place;
-	}
-
-	const struct chrome_open_span *span = &row->open.items[row->open.len - 1];
-	struct str place = span->is_overhead ? move_to_overhead(self, event->track) : row->place;
-	/* A span's last moment is the one before its end. */
-	if (*ts_ns == span->end_ns && *ts_ns > MAX(span->begin_ns, earliest_ns)) {
-		--*ts_ns;
-		CHROME_ADD(extra(self, STR("at_end")), "true");
-	}
-	if (row->slice_ended && *ts_ns < span->end_ns) {
-		write_anchor(self, 'E', place, *ts_ns);
-		row->slice_ended = false;
-	}
-	return place;
-}
-
-static void write_flow(struct chrome_sink *self, const struct event *event)
-{
-	bool leaves = event->kind == EVENT_FLOW_OUT;
-	struct arrow *arrow = leaves ? NULL : map_remove(&self->arrows, event->id, 0);
-	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
-	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
-	int64_t ts_ns = event->ts_ns;
-	struct str place = event->track->kind == TRACK_ASYNC
-				   ? bind_to_lane(self, event)
-				   : bind_to_span(self, event, &ts_ns, arrow ? arrow->out_ns : 0);
-	struct str shared = arrow ? (struct str){ arrow->label, arrow->label_len } : label->text;
-
-	if (!str_equal(shared, label->text)) {
-		chrome_add_string(extra(self, STR("cat")), event->site->category);
-		chrome_add_string(extra(self, STR("name")), event->site->name);
-	}
-	start_event(self, leaves ? 's' : 'f', shared, place, ts_ns);
-	CHROME_ADD(self->out, ",\"id\":");
-	chrome_add_int(self->out, event->integer);
-	if (!leaves)
-		CHROME_ADD(self->out, ",\"bp\":\"e\"");
-	end_with_args(self, event, label);
-	free(arrow);
-	if (leaves) {
-		arrow = mem_resize(NULL, sizeof(*arrow) + label->text.len);
-		*arrow = (struct arrow){ ts_ns, label->text.len };
-		memcpy(arrow->label, label->text.text, label->text.len);
-		map_put(&self->arrows, event->id, 0, arrow);
-	}
+		chrome_add_string(chrome_extra(self, STR("unit")), track->unit);
+	chrome_end_event(self, label->source);
 }
 
 static void write_sample(struct chrome_sink *self, const struct event *event)
@@ -380,7 +181,7 @@ static void write_sample(struct chrome_sink *self, const struct event *event)
 		   frames = event->args;
 	struct arg frame;
 
-	start_event(self, 'P', STR("\"name\":\"sample\""), place, event->ts_ns);
+	chrome_start_event(self, 'P', STR("\"name\":\"sample\""), place, event->ts_ns);
 	CHROME_ADD(self->out, ",\"weft_args\":[");
 	while (args_next(&frames, &frame)) {
 		CHROME_ADD(self->out, "{");
@@ -389,8 +190,8 @@ static void write_sample(struct chrome_sink *self, const struct event *event)
 		buf_add(self->out, "},", frames.len ? 2 : 1);
 	}
 	CHROME_ADD(self->out, "]");
-	chrome_add_int(extra(self, STR("cpu")), event->cpu);
-	end_event(self, (struct str){ 0 });
+	chrome_add_int(chrome_extra(self, STR("cpu")), event->cpu);
+	chrome_end_event(self, (struct str){ 0 });
 }
 
 static int write_kernel(struct chrome_sink *self, const struct event *event)
@@ -403,7 +204,7 @@ static int write_kernel(struct chrome_sink *self, const struct event *event)
 	if (event->other)
 		chrome_row(&self->descriptions, event->other);
 	systrace_print_kernel(&self->printer, &self->scratch, event,
-			      (int64_t)file_time(self, event->ts_ns));
+			      (int64_t)chrome_file_time(self, event->ts_ns));
 
 	int r = chrome_envelope_add_kernel(&self->envelope, buf_str(&self->scratch));
 	return r < 0 ? r : writer_done(self->writer);
@@ -436,7 +237,7 @@ static int write_event(struct sink *sink, const struct event *event)
 		break;
 	case EVENT_FLOW_OUT:
 	case EVENT_FLOW_IN:
-		write_flow(self, event);
+		chrome_write_flow(self, event);
 		break;
 	case EVENT_SAMPLE:
 		write_sample(self, event);
