@@ -61,7 +61,8 @@ def test_pipes_work_both_ways(hosts):
 
 @pytest.fixture
 def hour(weft):
-    marks = [(str(m), m * MINUTE_US, "net" if m % 20 else "db", 1 + m // 30) for m in range(0, 60, 10)]
+    minutes = range(0, 60, 10)
+    marks = [(str(m), m * MINUTE_US, "net" if m % 20 else "db", 1 + m // 30) for m in minutes]
     write(weft, "in.json", marks)
     weft.env["TZ"] = "EAST-2"
     return weft

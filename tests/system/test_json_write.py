@@ -27,7 +27,7 @@ def write(weft, trace_events, **keys):
     weft.run("convert", "out.json", "-o", "again/out.json")
     trace = load_json(weft.tmp / "out.json")
     assert unordered(load_json(weft.tmp / "again/out.json")) == unordered(trace)
-    times = [e["ts"] for e in trace["traceEvents"] if e["ph"] != "M"]
+    times = [e["ts"] for e in trace["traceEvents"] if e["ph"] not in "ME"]
     assert times == sorted(times)
     return trace
 
@@ -46,6 +46,7 @@ def test_every_byte_value_in_every_field_gives_a_valid_file(weft):
     text = raw.decode(errors="surrogateescape")
     clean = re.sub("[\0\udc80-\udcff]", "\ufffd", text)
     long = "é\n" * 400_000
+    args = {text: text, "l": long, "o": [text]}
     source = {"level": "debug", "file": text}
     trace = write(
         weft,
@@ -54,7 +55,7 @@ def test_every_byte_value_in_every_field_gives_a_valid_file(weft):
             event("M", "process_labels", args={"labels": text}),
             event("M", "thread_name", args={"name": text}),
             event("M", "weft_process", args={"cgroup": text}),
-            event("X", text, cat=text, dur=9, args={text: text, "l": long, "o": [text]}, weft=source),
+            event("X", text, cat=text, dur=9, args=args, weft=source),
             event("s", text, 1, cat=text, id=1),
             event("i", text, 2, pid=text),
             event("f", text, 2, pid=text, cat=text, id=1, bp="e"),

@@ -4,7 +4,7 @@
 
 /* Both ends of an arrow must carry the same label, so it waits here for its IN. */
 struct arrow {
-	int64_t out_ns;
+
 	size_t label_len;
 	char label[];
 };
@@ -34,8 +34,7 @@ static struct str bind_to_lane(struct chrome_sink *self, const struct event *eve
 
 /* Perfetto binds a flow to the thread's latest slice even if that has ended. An end event that
  * matches nothing makes it catch up, and draws nothing. */
-static struct str bind_to_span(struct chrome_sink *self, const struct event *event, int64_t *ts_ns,
-			       int64_t earliest_ns)
+static struct str bind_to_span(struct chrome_sink *self, const struct event *event)
 {
 	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
 
@@ -47,13 +46,12 @@ static struct str bind_to_span(struct chrome_sink *self, const struct event *eve
 	const struct chrome_open_span *span = &row->open.items[row->open.len - 1];
 	struct str place =
 		span->is_overhead ? chrome_move_to_overhead(self, event->track) : row->place;
-	/* A span's last moment is the one before its end. */
-	if (*ts_ns == span->end_ns && *ts_ns > MAX(span->begin_ns, earliest_ns)) {
-		--*ts_ns;
+	bool at_end = event->ts_ns == span->end_ns && span->end_ns > span->begin_ns;
+	if (at_end)
 		CHROME_ADD(chrome_extra(self, STR("at_end")), "true");
-	}
-	if (row->slice_ended && *ts_ns < span->end_ns) {
-		write_anchor(self, 'E', place, *ts_ns);
+	/* At the span's very end, the anchor would close that too. */
+	if (row->slice_ended && span->end_ns > span->begin_ns) {
+		write_anchor(self, 'E', place, event->ts_ns - at_end);
 		row->slice_ended = false;
 	}
 	return place;
@@ -65,17 +63,16 @@ void chrome_write_flow(struct chrome_sink *self, const struct event *event)
 	struct arrow *arrow = leaves ? NULL : map_remove(&self->arrows, event->id, 0);
 	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
 	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
-	int64_t ts_ns = event->ts_ns;
-	struct str place = event->track->kind == TRACK_ASYNC
-				   ? bind_to_lane(self, event)
-				   : bind_to_span(self, event, &ts_ns, arrow ? arrow->out_ns : 0);
+
+	struct str place = event->track->kind == TRACK_ASYNC ? bind_to_lane(self, event)
+							     : bind_to_span(self, event);
 	struct str shared = arrow ? (struct str){ arrow->label, arrow->label_len } : label->text;
 
 	if (!str_equal(shared, label->text)) {
 		chrome_add_string(chrome_extra(self, STR("cat")), event->site->category);
 		chrome_add_string(chrome_extra(self, STR("name")), event->site->name);
 	}
-	chrome_start_event(self, leaves ? 's' : 'f', shared, place, ts_ns);
+	chrome_start_event(self, leaves ? 's' : 'f', shared, place, event->ts_ns);
 	CHROME_ADD(self->out, ",\"id\":");
 	chrome_add_int(self->out, event->integer);
 	if (!leaves)
@@ -84,7 +81,7 @@ void chrome_write_flow(struct chrome_sink *self, const struct event *event)
 	free(arrow);
 	if (leaves) {
 		arrow = mem_resize(NULL, sizeof(*arrow) + label->text.len);
-		*arrow = (struct arrow){ ts_ns, label->text.len };
+		arrow->label_len = label->text.len;
 		memcpy(arrow->label, label->text.text, label->text.len);
 		map_put(&self->arrows, event->id, 0, arrow);
 	}

@@ -233,7 +233,7 @@ static int add_flow(struct chrome_builder *builder, const struct chrome_fields *
 		event->flags |= EVENT_BINDS_NEXT;
 
 	if (chrome_arg_int(fields->weft, STR("at_end"), false)) {
-		event->ts_ns++;
+
 		event->dur_ns = TIME_LIMIT; /* ahead of a span that begins just then */
 	} else if (builder->last_whole.track == event->track &&
 		   builder->last_whole.ts_ns == event->ts_ns) {

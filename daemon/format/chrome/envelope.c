@@ -56,8 +56,7 @@ static bool add_ranks(struct buf *out, const cJSON *metadata)
 	chrome_add_key(out, STR(RANKS));
 	CHROME_ADD(out, "{\"rank\": ");
 	chrome_add_int(out, rank);
-	cJSON_ArrayForEach(member, info)
-	{
+	cJSON_ArrayForEach (member, info) {
 		if (derived ? !strcmp(member->string, "backend") ||
 				      !strcmp(member->string, "world_size")
 			    : strcmp(member->string, "rank") != 0)
@@ -92,8 +91,7 @@ void chrome_envelope_open(struct chrome_envelope *envelope, struct writer *write
 	}
 
 	bool has_rank = add_ranks(out, metadata);
-	cJSON_ArrayForEach(member, metadata)
-	{
+	cJSON_ArrayForEach (member, metadata) {
 		if (!is_reserved(member->string) && !(has_rank && !strcmp(member->string, RANKS)))
 			add_member(out, member->string, member);
 	}
@@ -164,8 +162,7 @@ static void add_key_lists(cJSON *summary, const cJSON *metadata)
 		cJSON_AddItemToArray(derived, cJSON_CreateString(RANKS));
 	if (!json_get(metadata, "traceName"))
 		cJSON_AddItemToArray(derived, cJSON_CreateString("traceName"));
-	cJSON_ArrayForEach(member, metadata)
-	{
+	cJSON_ArrayForEach (member, metadata) {
 		if (is_reserved(member->string))
 			cJSON_AddItemToObject(displaced, member->string,
 					      cJSON_Duplicate(member, true));

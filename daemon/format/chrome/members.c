@@ -28,13 +28,11 @@ static void apply_summary(struct input *input, cJSON *members)
 	input_restore_summary(input, summary);
 
 	int budget = 8; /* each is a search, and weft derives only a few */
-	cJSON_ArrayForEach(item, json_get(summary, "derived_keys"))
-	{
+	cJSON_ArrayForEach (item, json_get(summary, "derived_keys")) {
 		if (cJSON_IsString(item) && budget-- > 0)
 			cJSON_DeleteItemFromObjectCaseSensitive(members, item->valuestring);
 	}
-	cJSON_ArrayForEach(item, json_get(summary, "displaced_keys"))
-	{
+	cJSON_ArrayForEach (item, json_get(summary, "displaced_keys")) {
 		if (item->string)
 			cJSON_AddItemToObject(members, item->string, cJSON_Duplicate(item, true));
 	}
@@ -79,7 +77,8 @@ static void merge(struct input *input, cJSON *members)
 	cJSON *metadata = input->trace->metadata, *differences = cJSON_CreateObject(), *item;
 	struct map keys = { 0 };
 
-	cJSON_ArrayForEach(item, metadata) remember(&keys, item);
+	cJSON_ArrayForEach (item, metadata)
+		remember(&keys, item);
 	while (members->child) {
 		item = cJSON_DetachItemViaPointer(members, members->child);
 
