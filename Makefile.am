@@ -1,5 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon \
 	$(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(YAJL_CFLAGS) $(SQLITE_CFLAGS)
+AM_CPPFLAGS += $(INIH_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
 	-Wno-missing-field-initializers $(WERROR_CFLAGS) $(SANITIZER_FLAGS)
 AM_MAKEFLAGS = --no-print-directory
@@ -20,6 +21,7 @@ LINT_CPPFLAGS =
 include include/local.am
 include client/local.am
 include daemon/local.am
+include systemd/local.am
 include tests/local.am
 
 dist-hook:

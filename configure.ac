@@ -22,6 +22,9 @@ PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([YAJL], [yajl])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([INIH], [inih])
+dnl Debian's build can take longer lines than inih's own 200 bytes.
+AC_CHECK_DECLS([ini_max_line], [], [], [[#include <ini.h>]])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 AC_PATH_PROGS([PYTHON], [python3], [python3])
@@ -36,6 +39,10 @@ AC_ARG_ENABLE([sanitizers],
 AS_IF([test "$enable_sanitizers" = yes],
 	[SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
 AC_SUBST([SANITIZER_FLAGS])
+
+dnl sysconfdir may refer to a prefix that has no value yet.
+weft_sysconfdir=$(test "$prefix" = NONE && prefix=$ac_default_prefix; eval echo "$sysconfdir")
+AC_DEFINE_UNQUOTED([SYSCONFDIR], ["$weft_sysconfdir"], [Where weft/weftd.conf is.])
 
 AC_CONFIG_FILES([Makefile client/weft.pc])
 AC_OUTPUT

@@ -107,7 +107,7 @@ const char *options_set(const struct option_spec *option, const char *text)
 	}
 }
 
-static void apply(const struct usage *usage, const struct table *table, int code)
+static bool apply(const struct usage *usage, const struct table *table, int code)
 {
 	size_t i = 0;
 
@@ -119,13 +119,13 @@ static void apply(const struct usage *usage, const struct table *table, int code
 	}
 
 	const char *wanted = options_set(table->specs[i], optarg);
-	if (wanted) {
+	if (wanted)
 		log_error("--%s cannot be '%s' (give %s)", table->specs[i]->name, optarg, wanted);
-		exit(EXIT_USAGE);
-	}
+	return !wanted;
 }
 
-int options_parse(const struct usage *usage, int argc, char **argv)
+/* Returns -1 after a bad value. */
+static int parse(const struct usage *usage, int argc, char **argv)
 {
 	struct table table = { 0 };
 
@@ -146,7 +146,8 @@ int options_parse(const struct usage *usage, int argc, char **argv)
 				  usage->command);
 			exit(EXIT_USAGE);
 		}
-		apply(usage, &table, code);
+		if (!apply(usage, &table, code))
+			return -1;
 	}
 	if (optind < argc && !usage->operands) {
 		log_error("unexpected argument '%s' (see '%s --help')", argv[optind],
@@ -154,4 +155,18 @@ int options_parse(const struct usage *usage, int argc, char **argv)
 		exit(EXIT_USAGE);
 	}
 	return optind;
+}
+
+int options_parse(const struct usage *usage, int argc, char **argv)
+{
+	int first = parse(usage, argc, argv);
+
+	if (first < 0)
+		exit(EXIT_USAGE);
+	return first;
+}
+
+bool options_parse_again(const struct usage *usage, int argc, char **argv)
+{
+	return parse(usage, argc, argv) >= 0;
 }

@@ -38,6 +38,8 @@ struct usage {
 /* Fills the targets and returns the index of the first operand in `argv`, which it reorders.
  * Exits after --help, and with EXIT_USAGE after a mistake. */
 int options_parse(const struct usage *usage, int argc, char **argv);
+/* For a command line that has passed once. Returns false if a value is no longer right. */
+bool options_parse_again(const struct usage *usage, int argc, char **argv);
 
 /* Parses one value, as in a config file. Returns NULL, or what a right value looks like. */
 const char *options_set(const struct option_spec *option, const char *text);

@@ -7,6 +7,7 @@
 #include "server/connection.h"
 #include "server/copy.h"
 #include "server/dump.h"
+#include "server/reload.h"
 #include "source/state_page.h"
 
 #define TICK_MS 1000
@@ -35,6 +36,8 @@ static void on_signal(uv_signal_t *handle, int number)
 
 	if (number == SIGUSR1)
 		dump_start(server, "signal");
+	else if (number == SIGHUP)
+		reload_settings(server);
 	else if (number == SIGTERM || number == SIGINT)
 		uv_stop(&server->loop);
 }
@@ -104,11 +107,6 @@ static int start_recording(struct server *server)
 	const struct settings *settings = server->settings;
 	struct recorder *recorder = &server->recorder;
 
-	if (strlen(settings->categories) > RECORDER_FILTER_MAX) {
-		log_error("--categories is longer than %d bytes (use patterns such as 'net*')",
-			  RECORDER_FILTER_MAX);
-		return -E2BIG;
-	}
 	if (!settings->paused)
 		return recorder_add(recorder, &recorder->flight, settings->categories,
 				    settings->level);
@@ -137,6 +135,7 @@ static int start(struct daemon *daemon)
 	int fd = runtime_listen(&server->runtime, CONTROL_SOCKET, SOCK_STREAM);
 	if (fd < 0 || connections_start(server, fd) < 0)
 		return -1;
+	config_apply(settings->config, server);
 	if (!settings->is_private)
 		log_info("%s in %s, with a buffer of %s", settings->paused ? "paused" : "recording",
 			 server->runtime.dir, units_size(settings->buffer_bytes).text);
@@ -167,6 +166,7 @@ static void stop(struct daemon *daemon)
 	store_close(server->store);
 	runtime_close(&server->runtime, server->settings->is_private);
 	free(server->dump_dir);
+	settings_free(server->settings);
 }
 
 int main(int argc, char **argv)

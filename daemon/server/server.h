@@ -7,7 +7,7 @@
 
 struct server {
 	uv_loop_t loop;
-	const struct settings *settings;
+	struct settings *settings; /* replaced by a reload */
 	struct runtime runtime;
 	struct store *store;
 	struct recorder recorder;

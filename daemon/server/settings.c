@@ -2,17 +2,30 @@
 
 #include <grp.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <weft_dir.h>
 
+#include "base/file.h"
 #include "base/log.h"
-#include "base/options.h"
+#include "server/recorder.h"
 #include "trace/fields.h"
 #include "trace/store.h"
 
-static struct settings settings = { .buffer_bytes = 64 * MIB,
-				    .categories = "",
-				    .level = LEVEL_INFO };
-static bool wants_version;
+#define CONFIG_FILE "/weft/weftd.conf"
+#define CONFIG_MAX MIB
+
+static const struct settings defaults = {
+	.buffer_bytes = 64 * MIB,
+	.categories = "",
+	.level = LEVEL_INFO,
+};
+
+/* What the option tables write to. */
+static struct settings settings;
+static const char *config_path;
+static bool wants_check, wants_version;
+
+static int argument_count;
+static char **arguments;
 
 static const char *parse_buffer(const char *text, void *target)
 {
@@ -30,27 +43,39 @@ static const char *parse_clock(const char *text, void *target)
 	return *(bool *)target || !strcasecmp(text, "auto") ? NULL : "auto or clock_gettime";
 }
 
+static const char *parse_categories(const char *text, void *target)
+{
+	*(const char **)target = text;
+	return strlen(text) > RECORDER_FILTER_MAX
+		       ? "at most 1,000 bytes; use patterns such as 'net*'"
+		       : NULL;
+}
+
 static const char *parse_group(const char *text, void *target)
 {
 	struct settings *out = target;
-	struct group *group = getgrnam(text);
 	int64_t number = 0;
 
-	if (!group && (units_parse_count(text, &number) < 0 || number >= UINT32_MAX))
-		return "the name or number of a group that exists";
-	out->has_admin_group = true;
-	out->admin_group = group ? group->gr_gid : (gid_t)number;
-	return NULL;
+	out->has_admin_group = *text;
+	if (!*text)
+		return NULL;
+	if (units_parse_count(text, &number) < 0) {
+		struct group *group = getgrnam(text);
+
+		number = group ? group->gr_gid : UINT32_MAX;
+	}
+	out->admin_group = (gid_t)number;
+	return number < UINT32_MAX ? NULL : "the name or number of a group that exists";
 }
 
-static const struct option_spec options[] = {
+static const struct option_spec keys[] = {
 	{ "buffer", 0, OPTION_CUSTOM, &settings.buffer_bytes, "SIZE",
 	  "how much history to keep (64M)", parse_buffer },
 	{ "dump-dir", 0, OPTION_TEXT, &settings.dump_dir, "DIR",
 	  "where signals and triggers put their dumps" },
 	{ "paused", 0, OPTION_FLAG, &settings.paused, NULL, "record nothing until 'weft start'" },
-	{ "categories", 0, OPTION_TEXT, &settings.categories, "LIST",
-	  "record only these: 'db,net*,-net.verbose'" },
+	{ "categories", 0, OPTION_CUSTOM, &settings.categories, "LIST",
+	  "record only these: 'db,net*,-net.verbose'", parse_categories },
 	{ "level", 0, OPTION_CUSTOM, &settings.level, "LEVEL",
 	  "the lowest to record: debug, info (default), critical, commercial",
 	  fields_level_option },
@@ -58,6 +83,21 @@ static const struct option_spec options[] = {
 	  "its members see and control everything", parse_group },
 	{ "clock", 0, OPTION_CUSTOM, &settings.use_clock_gettime, "CLOCK",
 	  "auto (the cycle counter, if the kernel uses it) or clock_gettime", parse_clock },
+	{ 0 },
+};
+
+const struct config_kind config_daemon = {
+	.word = "daemon",
+	.options = keys,
+	.draft = &settings,
+	.defaults = &defaults,
+	.size = sizeof(settings),
+};
+
+static const struct option_spec options[] = {
+	{ .type = OPTION_GROUP, .target = (void *)keys },
+	{ "config", 0, OPTION_TEXT, &config_path, "FILE", "read the settings from this file" },
+	{ "check-config", 0, OPTION_FLAG, &wants_check, NULL, "only say whether they are right" },
 	{ "private", 0, OPTION_FLAG, &settings.is_private, NULL,
 	  "serve one 'weft record', which passes this itself" },
 	{ "version", 0, OPTION_FLAG, &wants_version, NULL, "show the version" },
@@ -69,19 +109,87 @@ static const struct usage usage = {
 	.summary = "keep the recent past of every traced process",
 	.details =
 		"It stays in the foreground, and records from the start. SIGUSR1 writes a dump into the\n"
-		"dump directory; SIGTERM and SIGINT stop it. WEFT_DIR chooses the runtime directory.",
+		"dump directory; SIGHUP reloads; SIGTERM and SIGINT stop it. WEFT_DIR chooses the runtime\n"
+		"directory. The system's daemon reads " SYSCONFDIR CONFIG_FILE ", and any other\n"
+		"~/.config" CONFIG_FILE ". Its keys are these options; the command line wins.",
 	.examples = "weftd --buffer 256M --dump-dir /var/tmp/dumps",
 	.options = options,
 };
 
-const struct settings *settings_parse(int argc, char **argv)
+static char *find_config(void)
 {
+	const char *config_home = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+	char dir[DIR_PATH_SIZE];
+
+	if (config_path)
+		return mem_printf("%s", config_path);
+	if (dir_resolve(dir, getenv("WEFT_DIR")) == 0 && !strcmp(dir, DIR_SYSTEM))
+		return mem_printf("%s", SYSCONFDIR CONFIG_FILE);
+	if (config_home && *config_home)
+		return mem_printf("%s" CONFIG_FILE, config_home);
+	return mem_printf("%s/.config" CONFIG_FILE, home ? home : "");
+}
+
+static struct config *read_config(const char *path, bool is_private)
+{
+	struct config_error error;
+	struct buf text = { 0 };
+	struct config *config = NULL;
+	int r = is_private && !config_path ? 0 : file_load(path, CONFIG_MAX, &text);
+
+	/* A default file need not be there, nor a home that belongs to somebody else be open. */
+	if (r < 0 && (config_path || access(path, F_OK) == 0))
+		log_error("cannot read %s: %s (name another file with --config)", path,
+			  strerror(-r));
+	else if (!(config = config_parse(buf_str(&text), &error)))
+		log_error("%s:%u: %s", path, error.line, error.message);
+	else if (wants_check)
+		printf(r < 0 ? "%s is absent, so the defaults hold\n" : "%s is right\n", path);
+	buf_free(&text);
+	return config;
+}
+
+struct settings *settings_load(bool is_private)
+{
+	char *path = find_config();
+	struct config *config = read_config(path, is_private);
+
+	free(path);
+	if (!config)
+		return NULL;
+	settings = *(const struct settings *)config_get(config, &config_daemon);
+	if (!options_parse_again(&usage, argument_count, arguments)) {
+		config_free(config);
+		return NULL;
+	}
+	settings.config = config;
+	return mem_copy(&settings, sizeof(settings));
+}
+
+struct settings *settings_parse(int argc, char **argv)
+{
+	argument_count = argc;
+	arguments = argv;
 	options_parse(&usage, argc, argv);
 	if (wants_version) {
 		puts(PACKAGE_STRING);
 		exit(EXIT_DONE);
 	}
-	return &settings;
+
+	struct settings *loaded = settings_load(settings.is_private);
+	if (!loaded)
+		exit(EXIT_USAGE);
+	if (wants_check) {
+		settings_free(loaded);
+		exit(EXIT_DONE);
+	}
+	return loaded;
+}
+
+void settings_free(struct settings *loaded)
+{
+	config_free(loaded->config);
+	free(loaded);
 }
 
 char *settings_dump_dir(const struct settings *chosen, const char *runtime_dir)

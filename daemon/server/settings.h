@@ -2,6 +2,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include "server/config.h"
 #include "trace/event.h"
 
 struct settings {
@@ -16,10 +17,14 @@ struct settings {
 	/* For `weft record`: nothing is kept on disk or logged, writers wait for room, and the
 	 * daemon ends with its parent and removes its directory. */
 	bool is_private;
+	struct config *config; /* the file, for its other sections */
 };
 
-/* Reads the command line; exits after --help or a mistake. */
-const struct settings *settings_parse(int argc, char **argv);
+/* Reads the command line and the config file; exits after --help, --check-config or a mistake. */
+struct settings *settings_parse(int argc, char **argv);
+/* Reads both again. Returns NULL after logging a mistake. */
+struct settings *settings_load(bool is_private);
+void settings_free(struct settings *settings);
 
 /* The dump directory, which depends on the runtime directory if none was given. The caller frees
  * it. */
