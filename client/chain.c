@@ -1,5 +1,6 @@
 /* chain.c - request chains: each thread's current one, and their two forms in transit. */
 #include <endian.h>
+#include <sched.h>
 
 #include "thread.h"
 
@@ -17,9 +18,14 @@ static bool is_some(weft_chain chain)
 	return chain.high || chain.low;
 }
 
+/* No two threads run on one CPU in one nanosecond, and addresses differ between processes. */
 static uint64_t new_id(unsigned bits)
 {
-	uint64_t id = LOW(weft_sys_unique(), bits);
+	uint64_t place = (uintptr_t)&weft_tls ^ (uint64_t)sched_getcpu() << 48;
+	uint64_t id =
+		sys_mix(sys_mix((uint64_t)wire_clock_ns(CLOCK_REALTIME)) ^ place) + ++weft_tls.ids;
+
+	id = LOW(sys_mix(id), bits);
 
 	return id ? id : 1;
 }

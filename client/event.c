@@ -125,10 +125,10 @@ FAST void emit(weft_site *site, uint32_t type, uint64_t value, const weft_arg *a
 	if (LIKELY(thread)) {
 		/* A whole span brings its own time, so it need not read the clock. */
 		bool timed = args && args->type == WEFT_TYPE_AT;
-		bool written =
-			take_ticket(thread, site, &record.id) &&
-			encoder_write(&thread->encoder, record,
-				      timed ? thread->encoder.base : thread_now_for(thread, site));
+		bool written = take_ticket(thread, site, &record.id) &&
+			       encoder_write(&thread->encoder, record,
+					     timed ? thread->encoder.base
+						   : thread_now_for(thread, site, value));
 
 		leave();
 		if (LIKELY(written))

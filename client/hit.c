@@ -1,17 +1,73 @@
-/* hit.c - hotness counters. Each CPU adds to its own shard of the pool, and the daemon sums them.
- * The addition is atomic, so a thread that migrates or is interrupted loses nothing. */
+/* hit.c - hotness counters: sums in the pool, kept in shards that the daemon adds up.
+ * The first threads each own a shard, and add to it without a locked instruction. Any more share
+ * the other shards, by CPU. */
 #include <sched.h>
 
 #include "link.h"
 #include "names.h"
+#include "thread.h"
+
+static uint64_t *shard_sums(const struct pool *pool, unsigned shard)
+{
+	return (uint64_t *)pool_at(pool, pool->layout.hits) +
+	       (size_t)shard * pool->layout.hit_count;
+}
+
+/* One instruction, so that a signal handler which hits the same counter loses nothing. */
+static inline void add_alone(uint64_t *sum, uint64_t amount)
+{
+#ifdef __x86_64__
+	__asm__ volatile("addq %1, %0" : "+m"(*sum) : "r"(amount));
+#else
+	__atomic_fetch_add(sum, amount, __ATOMIC_RELAXED);
+#endif
+}
+
+static void announce(struct pool *pool, unsigned shard)
+{
+	if (!(atomic_load_explicit(&pool->shared->hit_shards, memory_order_relaxed) >> shard & 1))
+		atomic_fetch_or(&pool->shared->hit_shards, 1U << shard);
+}
+
+/* on_thread_exit() gives the shard back. */
+static void claim_shard(struct thread *thread, struct pool *pool)
+{
+	uint32_t owned = atomic_load_explicit(&pool->owned_shards, memory_order_relaxed);
+
+	for (unsigned shard; (shard = __builtin_ctz(~owned)) < POOL_OWNED_SHARDS;) {
+		if (atomic_compare_exchange_weak(&pool->owned_shards, &owned,
+						 owned | 1U << shard)) {
+			announce(pool, shard);
+			thread->hit_shard = shard;
+			thread->hit_sums = shard_sums(pool, shard);
+			atomic_signal_fence(memory_order_seq_cst);
+			thread->hit_pool = pool;
+			return;
+		}
+	}
+}
+
+static __attribute__((noinline)) void add_without_shard(struct pool *pool, uint32_t index,
+							uint64_t amount)
+{
+	struct thread *thread = weft_tls.thread ? weft_tls.thread : weft_thread_get();
+	unsigned shard = POOL_OWNED_SHARDS +
+			 (unsigned)sched_getcpu() % (WIRE_HIT_SHARDS - POOL_OWNED_SHARDS);
+
+	if (thread)
+		claim_shard(thread, pool);
+	announce(pool, shard);
+	__atomic_fetch_add(&shard_sums(pool, shard)[index], amount, __ATOMIC_RELAXED);
+}
 
 static inline void add(struct pool *pool, uint32_t index, uint64_t amount)
 {
-	_Atomic uint64_t *sums = pool_at(pool, pool->layout.hits);
-	size_t shard = (unsigned)sched_getcpu() % WIRE_HIT_SHARDS;
+	const struct thread *thread = weft_tls.thread;
 
-	atomic_fetch_add_explicit(&sums[shard * pool->layout.hit_count + index], amount,
-				  memory_order_relaxed);
+	if (LIKELY(thread && thread->hit_pool == pool))
+		add_alone(&thread->hit_sums[index], amount);
+	else
+		add_without_shard(pool, index, amount);
 }
 
 /* With a site, also gives that a ticket: the pool's epoch, and the counter's index. */

@@ -119,7 +119,7 @@ static void discard(struct pool *pool)
 	munmap(pool, sizeof(*pool));
 }
 
-static struct pool *make_pool(void)
+static COLD struct pool *make_pool(void)
 {
 	uint32_t size = choose_size();
 	struct pool *pool = size >= WIRE_POOL_MIN ? weft_sys_allocate(sizeof(*pool)) : NULL;

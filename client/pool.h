@@ -6,6 +6,7 @@
 #include "sys.h"
 
 #define POOL_NAME_BUCKETS 16384
+#define POOL_OWNED_SHARDS 16
 
 /* Private to the process, and never unmapped, so that its address tells it from earlier pools. */
 struct pool {
@@ -22,6 +23,9 @@ struct pool {
 	_Atomic uint64_t sent_to, failed_with; /* ids of daemons */
 	_Atomic int64_t next_try_ns;
 	struct held_fd socket;
+
+	/* For hit.c: a bit for each shard that a thread has to itself. */
+	_Atomic uint32_t owned_shards;
 
 	/* For names.c. */
 	_Atomic uint32_t buckets[POOL_NAME_BUCKETS];

@@ -21,7 +21,7 @@ static _Atomic int64_t next_look_ns;
 static char dir_at_load[DIR_PATH_SIZE], dir_at_first_look[DIR_PATH_SIZE];
 static _Atomic bool first_look_begun, first_look_done;
 
-static void read_environment(char dir[DIR_PATH_SIZE], const char *otherwise)
+static COLD void read_environment(char dir[DIR_PATH_SIZE], const char *otherwise)
 {
 	const char *value = secure_getenv("WEFT_DIR");
 
@@ -50,7 +50,7 @@ static int find_dir(char dir[DIR_PATH_SIZE])
 	return dir_resolve(dir, configured);
 }
 
-static bool map_page(struct state_link *link)
+static COLD bool map_page(struct state_link *link)
 {
 	char path[DIR_PATH_SIZE];
 	struct stat clients, info;

@@ -67,7 +67,7 @@ static int claim(struct pool *pool)
 }
 
 /* The thread keeps its chunk until it has another, for the open spans and the count of losses. */
-static bool next_chunk(struct thread *thread)
+static COLD bool next_chunk(struct thread *thread)
 {
 	struct pool *pool = thread->pool;
 	struct wire_chunk *old = thread->encoder.chunk;
@@ -147,7 +147,7 @@ static bool synchronise(struct thread *thread)
 	return true;
 }
 
-static bool try_put(struct thread *thread, const struct encoder_record *record)
+static COLD bool try_put(struct thread *thread, const struct encoder_record *record)
 {
 	uint64_t now = thread_now(thread);
 
@@ -320,6 +320,8 @@ static void on_thread_exit(void *state)
 	}
 	if (thread->pool && thread->pool == pool_current())
 		atomic_fetch_sub(&thread->pool->threads, 1);
+	if (thread->hit_pool && thread->hit_pool == pool_current())
+		atomic_fetch_and(&thread->hit_pool->owned_shards, ~(1U << thread->hit_shard));
 	munmap(thread, sizeof(*thread));
 	leave();
 	errno = saved_errno;

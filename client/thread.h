@@ -12,6 +12,8 @@
 #define TOKEN_EPOCH_SHIFT 56
 #define TOKEN_DROPPED UINT64_C(0xff) /* its begin was counted as lost, and its end will be */
 
+#define THREAD_STARTED 64
+
 struct thread {
 	/* The fast path applies while both of these are current. */
 	struct pool *pool;
@@ -20,6 +22,13 @@ struct thread {
 	uint32_t tokens;
 	uint64_t token_base;
 	struct encoder encoder;
+
+	/* The ids of the latest flows and async spans that it started, by their hash. */
+	uint64_t started[THREAD_STARTED];
+	/* Its own shard of hotness counters, if `hit_pool` is current. */
+	struct pool *hit_pool;
+	uint64_t *hit_sums;
+	uint32_t hit_shard;
 
 	uint32_t clock_era;
 	int32_t tid;
@@ -37,6 +46,7 @@ struct thread_local_state {
 	uint32_t dormant_generation; /* for site.c, while there is no daemon */
 	uint32_t countdown, checks_this_tick;
 	int64_t checked_ns;
+	uint64_t ids; /* for chain.c, in case the clock is coarse */
 };
 
 extern __thread __attribute__((tls_model("initial-exec"),
@@ -48,14 +58,26 @@ static inline uint64_t thread_now(const struct thread *thread)
 					     : (uint64_t)wire_clock_ns(CLOCK_MONOTONIC);
 }
 
-/* For an event that answers one on another thread, and must not seem to come before it. */
-static inline uint64_t thread_now_for(const struct thread *thread, const weft_site *site)
+/* The time for an event that may answer one on another thread. A CPU can read its counter before an
+ * earlier load has returned, which would put a receipt ahead of its sending. Waiting for the load
+ * doubles the cost, so a thread that answers itself does not. */
+static inline uint64_t thread_now_for(struct thread *thread, const weft_site *site, uint64_t id)
 {
-	const uint64_t answers = 1ull << WEFT_KIND_ASYNC_END | 1ull << WEFT_KIND_FLOW_STEP |
-				 1ull << WEFT_KIND_FLOW_IN | 1ull << WIRE_KIND_CHAIN_IN;
+	const uint64_t starts = 1ULL << WEFT_KIND_ASYNC_BEGIN | 1ULL << WEFT_KIND_FLOW_OUT;
+	const uint64_t answers = 1ULL << WEFT_KIND_ASYNC_END | 1ULL << WEFT_KIND_FLOW_STEP |
+				 1ULL << WEFT_KIND_FLOW_IN | 1ULL << WIRE_KIND_CHAIN_IN;
+	uint64_t kind = 1ULL << (site->kind & 63);
 
-	return answers >> (site->kind & 63) & thread->reads_counter ? wire_counter_ordered()
-								    : thread_now(thread);
+	if (kind & (starts | answers)) {
+		uint64_t *started =
+			&thread->started[(id * 0x9e3779b97f4a7c15 >> 32) % THREAD_STARTED];
+		bool foreign = kind & answers && *started != ~id;
+
+		*started = kind & starts ? ~id : 0;
+		if (foreign && thread->reads_counter)
+			return wire_counter_ordered();
+	}
+	return thread_now(thread);
 }
 
 /* For the span that was just pushed. */

@@ -77,7 +77,7 @@ static inline size_t encoder_cut(const char *text, size_t most)
 }
 
 /* Copies a string into a field of `size` bytes, cut between characters and padded with NULs. */
-static inline void encoder_label(char *field, size_t size, const char *text)
+static inline __attribute__((cold)) void encoder_label(char *field, size_t size, const char *text)
 {
 	size_t len = text ? strnlen(text, size) : 0;
 

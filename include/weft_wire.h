@@ -28,7 +28,7 @@ enum {
 	WIRE_ARGS_MAX = 64,
 	WIRE_ARG_BYTES_MAX = 16384,
 	WIRE_FEATURE_MAX = 1 << 20,
-	WIRE_HIT_SHARDS = 16,
+	WIRE_HIT_SHARDS = 32,
 };
 
 /* The state page. */
@@ -79,8 +79,9 @@ struct wire_pool {
 	_Atomic uint32_t chunks_used, names_reserved, names_written, hits_used;
 	_Atomic uint32_t sealed; /* chunks since the daemon last set this to 0 */
 	_Atomic uint32_t triggers;
-	_Atomic uint64_t sequence; /* the latest given to a chunk */
-	uint8_t reserved[104];
+	_Atomic uint64_t sequence;   /* the latest given to a chunk */
+	_Atomic uint32_t hit_shards; /* a bit for each that has been added to */
+	uint8_t reserved[100];
 	char name[WIRE_LABEL_SIZE];
 };
 
@@ -140,8 +141,8 @@ static inline struct wire_layout wire_layout(uint32_t size)
 		(layout.slots + most_chunks * (uint32_t)sizeof(struct wire_slot) + page - 1) &
 		~(page - 1);
 	layout.hits = layout.names + table;
-	layout.hit_count = table / WIRE_HIT_SHARDS / sizeof(uint64_t);
-	layout.chunks = layout.hits + table;
+	layout.hit_count = 2 * table / WIRE_HIT_SHARDS / sizeof(uint64_t);
+	layout.chunks = layout.hits + 2 * table;
 	layout.chunk_count = (size - layout.chunks) / WIRE_CHUNK_SIZE;
 	return layout;
 }

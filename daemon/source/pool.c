@@ -5,7 +5,6 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -151,17 +150,17 @@ static int drain_names(struct pool *pool, struct source *source)
 
 static int drain_hits(struct pool *pool, struct source *source)
 {
-	static int shards;
+	uint32_t shards = atomic_load(&pool->shared->hit_shards);
 	uint32_t count = atomic_load(&pool->shared->hits_used);
 	int r = 0;
 
 	if (!count || count > pool->layout.hit_count)
 		return count ? -EBADMSG : 0;
-	if (!shards)
-		shards = MIN(get_nprocs_conf(), WIRE_HIT_SHARDS);
 
 	uint64_t *sums = mem_zero(2 * count * sizeof(*sums)), *shard = sums + count;
-	for (int i = 0; r == 0 && i < shards; i++) {
+	for (; r == 0 && shards; shards &= shards - 1) {
+		int i = __builtin_ctz(shards);
+
 		r = file_read_at(pool->fd, shard, count * sizeof(*shard),
 				 pool->layout.hits +
 					 (off_t)(i * sizeof(*shard)) * pool->layout.hit_count);

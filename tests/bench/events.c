@@ -84,6 +84,13 @@ static void flows(long count)
 	}
 }
 
+/* As if each came from another thread. */
+static void arrivals(long count)
+{
+	for (long i = 0; i < count; i++)
+		WEFT_FLOW_IN("bench", i);
+}
+
 static void timed(long count)
 {
 	static weft_track track = WEFT_TRACK("GPU 0", "stream");
@@ -155,6 +162,7 @@ static const struct form {
 	{ "counter", counters },
 	{ "async", asyncs },
 	{ "flow", flows },
+	{ "arrival", arrivals },
 	{ "timed", timed },
 	{ "hit", hits },
 	{ "named_hit", named_hits },
