@@ -164,8 +164,9 @@ static int on_finish(struct sink *sink, UNUSED const struct replay *replay)
 		r = writer_done(folded->writer);
 	}
 	if (folded->has_samples && folded->has_spans)
-		buf_printf(&folded->writer->remark, "folded the stack samples and not the spans "
-						    "('weft report --html' draws both)");
+		buf_printf(
+			&folded->writer->remark,
+			"folded the stack samples and not the spans (record without stacks to fold those)");
 	else if (!folded->has_samples && !folded->has_spans)
 		buf_printf(&folded->writer->remark, "there is no span or stack sample to fold");
 	return r;

@@ -42,7 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		write_text(trace, &text);
 
 		int r = read_text(again, buf_str(&text));
-		assert(r >= 0 && !again->notes.len);
+		assert(r >= 0 &&
+		       again->notes.len <= trace->notes.len); /* the old ones carry over */
 	}
 	buf_free(&text);
 	trace_free(trace);

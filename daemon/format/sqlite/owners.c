@@ -55,7 +55,9 @@ static void add_track(struct rows *rows, const struct track *track)
 
 struct track_row *rows_track(struct rows *rows, const struct track *track, int64_t ts_ns)
 {
-	for (const struct track *at = track; at; at = at->parent) {
+	const struct track *at = track;
+
+	do {
 		struct track_row *row = ARRAY_AT(rows->tracks, at->index);
 
 		if (row->track)
@@ -63,7 +65,7 @@ struct track_row *rows_track(struct rows *rows, const struct track *track, int64
 		row->track = at;
 		row->itid = find_itid(rows, at, ts_ns);
 		add_track(rows, at);
-	}
+	} while ((at = at->parent));
 	return &rows->tracks.items[track->index];
 }
 
