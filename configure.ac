@@ -30,6 +30,17 @@ AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 AC_PATH_PROGS([PYTHON], [python3], [python3])
 AC_PATH_PROGS([PYTEST], [pytest-3 pytest])
 
+# Only libcurl's headers are used here: `weft send` loads the library when it runs.
+AC_ARG_WITH([curl], [AS_HELP_STRING([--without-curl], [leave out `weft send`])])
+have_curl=no
+AS_IF([test "$with_curl" != no], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.66], [have_curl=yes], [:])])
+AS_IF([test "$have_curl" = yes],
+	[AC_DEFINE([HAVE_CURL], [1], [Define to build weft send.])
+	 AC_CHECK_LIB([dl], [dlopen], [AC_SUBST([DL_LIBS], [-ldl])])],
+	[test "$with_curl" = yes], [AC_MSG_ERROR([libcurl's development files were not found])],
+	[AC_MSG_NOTICE([without libcurl, 'weft send' is left out; .otlp files can still be written])])
+AM_CONDITIONAL([HAVE_CURL], [test "$have_curl" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "base/json.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/fit.h"
@@ -187,25 +186,17 @@ static int narrow_to_size(struct filter *filter)
 
 static void tell_repairs(const struct replay *result)
 {
-	cJSON *summary = replay_summary(result);
-	const cJSON *repairs = json_get(summary, "repairs");
-	const cJSON *repair;
 	struct buf list = { 0 };
 
-	cJSON_ArrayForEach(repair, repairs)
-	{
-		int64_t count = json_get_int(repairs, repair->string, 0);
-
-		if (count > 0)
-			buf_printf(&list, "%s%s %s", list.len ? ", " : "", repair->string,
-				   units_count(count).text);
-	}
+	for (int i = 0; i < REPAIR_COUNT; i++)
+		if (result->repairs[i])
+			buf_printf(&list, "%s%s %s", list.len ? ", " : "", repair_name(i),
+				   units_count(result->repairs[i]).text);
 	for (char *c = buf_text(&list); (c = strchr(c, '_'));)
 		*c = ' ';
 	if (list.len)
 		log_info("repaired: %s", buf_text(&list));
 	buf_free(&list);
-	cJSON_Delete(summary);
 }
 
 static void tell_why_empty(const struct replay *result)
@@ -217,6 +208,12 @@ static void tell_why_empty(const struct replay *result)
 		log_warning("the trace is empty: %s", export_request.why_empty
 							      ? export_request.why_empty
 							      : "no event was found");
+}
+
+void export_tell_notes(const struct trace *trace, size_t told)
+{
+	for (size_t i = told; i < trace->notes.len; i++)
+		log_info("%s", trace->notes.items[i]);
 }
 
 void export_tell_loss(const struct replay *result)
@@ -232,7 +229,7 @@ void export_tell_loss(const struct replay *result)
 		tell_why_empty(result);
 }
 
-static void tell(const struct replay *result, uint64_t bytes)
+static void tell(const struct replay *result, uint64_t bytes, size_t notes_told)
 {
 	log_info("wrote %s (%s): %s event%s from %s process%s over %s", output_name(),
 		 units_size((int64_t)bytes).text, units_count(result->events).text,
@@ -243,6 +240,7 @@ static void tell(const struct replay *result, uint64_t bytes)
 		log_info("left out the oldest %s events to stay within %s",
 			 units_count(output.fit.events_before - result->events).text,
 			 units_size(export_request.max_bytes).text);
+	export_tell_notes(result->trace, notes_told);
 	export_tell_loss(result);
 	if (result->events && output.fit.format->viewer && strcmp(export_request.path, "-") != 0)
 		log_info("%s", output.fit.format->viewer);
@@ -264,9 +262,8 @@ int export_trace(struct trace *trace, const struct filter *filter)
 	if (!status)
 		status = write_file(&chosen, &result, &bytes);
 	close_output();
-	for (size_t i = old_notes; !status && i < trace->notes.len; i++)
-		log_info("%s", trace->notes.items[i]);
+
 	if (!status)
-		tell(&result, bytes);
+		tell(&result, bytes, old_notes);
 	return status;
 }

@@ -25,3 +25,5 @@ int export_trace(struct trace *trace, const struct filter *filter);
 
 /* The part of that account which says what was lost or repaired, or why there was no event. */
 void export_tell_loss(const struct replay *result);
+/* Prints the notes that a sink added, when the trace had `told` before. */
+void export_tell_notes(const struct trace *trace, size_t told);

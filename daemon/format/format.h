@@ -4,6 +4,8 @@
 #include "format/writer.h"
 #include "trace/replay.h"
 
+#define FORMAT_HEAD_BYTES ((size_t)64 * 1024)
+
 struct format {
 	const char *name;	/* for --format */
 	const char *extensions; /* without dots, separated by spaces */

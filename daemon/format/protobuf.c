@@ -26,6 +26,14 @@ void pb_add_text(struct buf *buf, uint32_t tag, struct str text)
 	pb_close(buf, start);
 }
 
+bool pb_next_tagged(struct pb *pb, uint32_t tag, struct pb_field *field)
+{
+	while (pb_next(pb, field))
+		if (field->tag == tag)
+			return true;
+	return false;
+}
+
 struct pb_field pb_find(struct str message, uint32_t tag)
 {
 	struct pb_field found = { 0 };

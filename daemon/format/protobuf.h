@@ -156,6 +156,7 @@ static inline __attribute__((always_inline)) bool pb_next(struct pb *pb, struct 
 	for (struct pb field##_pb = pb_over(message); field##_pb.at; field##_pb.at = NULL) \
 		for (struct pb_field field; pb_next(&field##_pb, &(field));)
 
+bool pb_next_tagged(struct pb *pb, uint32_t tag, struct pb_field *field);
 /* For small messages: the last such field, or one whose `tag` and `value` are 0. */
 struct pb_field pb_find(struct str message, uint32_t tag);
 uint64_t pb_get(struct str message, uint32_t tag);

@@ -1,4 +1,5 @@
 /* perfetto.c - Perfetto's protobuf format; docs/perfetto.md describes the mapping. */
+#include "format/perfetto/decoder.h"
 #include "format/perfetto/encoder.h"
 
 const struct format format_perfetto = {
@@ -7,4 +8,6 @@ const struct format format_perfetto = {
 	.viewer = "open it with 'weft view', or at https://ui.perfetto.dev",
 	.is_binary = true,
 	.new_sink = perfetto_new_sink,
+	.recognises = perfetto_recognises,
+	.read = perfetto_read,
 };

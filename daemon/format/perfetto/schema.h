@@ -226,11 +226,10 @@ enum extra_tag {
 	EXTRA_FLOW = PB_TAG(4, BYTES),
 	EXTRA_DELAY_NS = PB_TAG(5, VARINT), /* after the last timestamp of the sequence */
 	/* Beside a TrackDescriptor. */
-	EXTRA_KIND = PB_TAG(6, VARINT), /* enum track_kind */
-	EXTRA_NAME = PB_TAG(7, BYTES),
-	EXTRA_OWNER = PB_TAG(8, VARINT), /* the uuid of its process */
+	EXTRA_KIND = PB_TAG(6, VARINT),	   /* enum track_kind */
+	EXTRA_UNNAMED = PB_TAG(7, VARINT), /* the name that is shown is made up */
+	EXTRA_OWNER = PB_TAG(8, VARINT),   /* the uuid of its process */
 	EXTRA_PARENT = PB_TAG(9, VARINT),
-	EXTRA_TID = PB_TAG(10, VARINT),
 	EXTRA_REAL_ID = PB_TAG(11, VARINT), /* the real pid or tid */
 	EXTRA_LANE = PB_TAG(12, VARINT),
 	EXTRA_DEVICE = PB_TAG(18, VARINT),

@@ -42,8 +42,7 @@ static void write_metadata(struct buf *out, const struct replay *replay)
 {
 	const cJSON *item;
 
-	cJSON_ArrayForEach(item, replay->trace->metadata)
-	{
+	cJSON_ArrayForEach (item, replay->trace->metadata) {
 		size_t packet = pb_open(out, TRACE_PACKET);
 
 		pb_add(out, PACKET_TIMESTAMP, replay->start_ns);
@@ -141,8 +140,7 @@ static void add_counts(struct buf *out, const cJSON *summary, const char *group)
 	const cJSON *counts = json_get(summary, group);
 	const cJSON *count;
 
-	cJSON_ArrayForEach(count, counts)
-	{
+	cJSON_ArrayForEach (count, counts) {
 		char *name = mem_printf("weft.%s.%s", group, count->string);
 
 		add_metadata(out, name, META_INT, NULL, json_get_int(counts, count->string, 0));
@@ -193,12 +191,13 @@ static void add_process(struct buf *out, const struct process *process)
 	pb_close(out, nested);
 }
 
-static void add_process_extra(struct buf *out, const struct process *process)
+static void add_process_extra(struct buf *out, const struct process *process, uint32_t owner)
 {
 	size_t extra = pb_open(out, PACKET_EXTRA);
 
 	pb_add(out, EXTRA_REAL_ID, process->real_pid);
 	add_if_set(out, EXTRA_DEVICE, process->is_device);
+	add_if_set(out, EXTRA_OWNER, owner);
 	add_if_set(out, EXTRA_INNER_PID, process->inner_pid);
 	add_if_set(out, EXTRA_PARENT_PID, process->parent_pid);
 	add_text_if_set(out, EXTRA_LABEL, process->label);
@@ -209,6 +208,7 @@ static void add_process_extra(struct buf *out, const struct process *process)
 static uint32_t describe_process(struct encoder *encoder, const struct process *process)
 {
 	struct buf *out = encoder->out;
+	uint32_t owner = process->owner ? describe_process(encoder, process->owner) : 0;
 	uint32_t *uuid = ARRAY_AT(encoder->process_uuids, process->index);
 
 	if (*uuid)
@@ -223,7 +223,7 @@ static uint32_t describe_process(struct encoder *encoder, const struct process *
 	if (process->has_sort_index)
 		pb_add(out, TD_RANK, process->sort_index);
 	pb_close(out, descriptor);
-	add_process_extra(out, process);
+	add_process_extra(out, process, owner);
 	pb_close(out, packet);
 	return *uuid;
 }
@@ -252,13 +252,13 @@ static void add_counter(struct buf *out, const struct track *track)
 
 static void add_shown_name(struct buf *out, const struct track *track)
 {
-	char name[32] = "";
+	struct str name = track->name;
 
-	if (track->kind == TRACK_CPU)
-		snprintf(name, sizeof(name), "Interrupts, CPU %d", track->real_tid);
-	else if (track->kind == TRACK_PROCESS || track->kind == TRACK_HOST)
-		snprintf(name, sizeof(name), "%s events", track->process ? "Process" : "Host");
-	add_text_if_set(out, TD_NAME, track->name.len ? track->name : str_from(name));
+	if (!name.len && track->kind == TRACK_PROCESS)
+		name = STR("Process events");
+	else if (!name.len && track->kind == TRACK_HOST)
+		name = STR("Host events");
+	add_text_if_set(out, TD_NAME, name);
 }
 
 static void add_track_extra(struct buf *out, const struct track *track, uint32_t owner,
@@ -267,12 +267,11 @@ static void add_track_extra(struct buf *out, const struct track *track, uint32_t
 	size_t extra = pb_open(out, PACKET_EXTRA);
 
 	pb_add(out, EXTRA_KIND, track->kind);
-	if (!track->name.len)
-		pb_add_bytes(out, EXTRA_NAME, track->name);
+	add_if_set(out, EXTRA_UNNAMED, !track->name.len);
 	add_if_set(out, EXTRA_OWNER, owner);
 	add_if_set(out, EXTRA_PARENT, parent);
-	add_if_set(out, EXTRA_TID, track->tid);
-	add_if_set(out, EXTRA_REAL_ID, track->real_tid);
+	if (track->kind == TRACK_THREAD || track->kind == TRACK_CPU)
+		pb_add(out, EXTRA_REAL_ID, track->real_tid);
 	add_if_set(out, EXTRA_LANE, track->lane);
 	pb_close(out, extra);
 }
@@ -290,8 +289,7 @@ static uint32_t describe_track(struct encoder *encoder, const struct track *trac
 	if (track->kind == TRACK_THREAD && track->process) {
 		add_thread(out, track);
 	} else {
-		/* Perfetto draws siblings of one name as one row, which is what an overflow needs.
-		 */
+		/* Below a virtual track, a row would be hidden in a group that starts folded. */
 		bool below_parent = track->parent && (track->kind == TRACK_COUNTER ||
 						      track->parent->kind == TRACK_THREAD);
 
