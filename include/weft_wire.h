@@ -94,9 +94,11 @@ enum wire_chunk_state {
 };
 
 enum wire_chunk_flag {
-	WIRE_CHUNK_TIMED = 1, /* some record has a time of its own */
-	WIRE_CHUNK_LAST = 2,  /* its thread has exited */
-	WIRE_CHUNK_NAMED = 4, /* by weft_thread_name(), so the kernel's name does not count */
+	WIRE_CHUNK_TIMED = 1,  /* some record has a time of its own */
+	WIRE_CHUNK_LAST = 2,   /* its thread has exited */
+	WIRE_CHUNK_NAMED = 4,  /* by weft_thread_name(), so the kernel's name does not count */
+	WIRE_CHUNK_ROW = 8,    /* no thread, but a row called `name` */
+	WIRE_CHUNK_APART = 16, /* a row too, if its process also has a pool */
 };
 
 /* What is known about a chunk besides its records. Only `commit` is ordered with those. */
@@ -157,6 +159,13 @@ enum wire_kind {
 	WIRE_KIND_TRACK,    /* the strings are its device, name and label */
 	WIRE_KIND_METADATA, /* the name is its key, and one argument follows */
 	WIRE_KIND_FEATURE,  /* `number` bytes follow */
+	/* Only the daemon's own sources write the rest. */
+	WIRE_KIND_BEGIN, /* of a span that the reader pairs, in order of time */
+	WIRE_KIND_END,
+	WIRE_KIND_NESTED_BEGIN, /* async, paired by id and by track or else category, not by name */
+	WIRE_KIND_NESTED_END,
+	WIRE_KIND_NESTED_INSTANT,
+	WIRE_KIND_FLOW_TO_NEXT, /* a WEFT_KIND_FLOW_IN that belongs to the next span to begin */
 };
 
 struct wire_entry {

@@ -26,6 +26,7 @@ static void on_tick(uv_timer_t *timer)
 	struct server *server = timer->data;
 
 	clients_tick(&server->clients);
+	emitters_tick(&server->emitters);
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
 	listener_poll(&server->control);
 }
@@ -89,6 +90,9 @@ static int start_clients(struct daemon *daemon)
 	int fd = runtime_listen(&server->runtime, WIRE_EVENTS_SOCKET, SOCK_SEQPACKET);
 	if (fd < 0)
 		return fd;
+	server->emitters =
+		(struct emitters){ .store = server->store, .page = server->recorder.page };
+	emitters_init(&server->emitters);
 	server->clients.loop = &server->loop;
 	server->clients.store = server->store;
 	server->clients.heartbeat =
@@ -162,6 +166,7 @@ static void stop(struct daemon *daemon)
 	}
 	uv_run(&server->loop, UV_RUN_DEFAULT);
 	uv_loop_close(&server->loop);
+	emitters_free(&server->emitters);
 	state_page_close(server->recorder.page);
 	store_close(server->store);
 	runtime_close(&server->runtime, server->settings->is_private);

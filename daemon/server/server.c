@@ -3,5 +3,6 @@
 int64_t server_catch_up(struct server *server, enum pool_depth depth)
 {
 	clients_sweep(&server->clients, depth);
+	emitters_flush(&server->emitters);
 	return recorder_read_clocks(&server->recorder);
 }

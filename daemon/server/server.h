@@ -4,6 +4,7 @@
 #include "server/runtime.h"
 #include "server/settings.h"
 #include "source/clients.h"
+#include "source/emitter.h"
 
 struct server {
 	uv_loop_t loop;
@@ -12,6 +13,7 @@ struct server {
 	struct store *store;
 	struct recorder recorder;
 	struct clients clients;
+	struct emitters emitters;
 	char *dump_dir;
 	int64_t started_ns;
 

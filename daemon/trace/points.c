@@ -69,11 +69,10 @@ static struct track *virtual_track(struct chunk_pool *pool, struct name *name)
 }
 
 static struct track *counter_track(struct chunk_pool *pool, struct name *name, bool named,
-				   const struct event *event)
+				   bool on_row, const struct event *event)
 {
 	struct input *input = pool->file->input;
-	bool own_row =
-		name->entry.scope == WEFT_SCOPE_OF_THREAD || event->track->kind == TRACK_VIRTUAL;
+	bool own_row = name->entry.scope == WEFT_SCOPE_OF_THREAD || on_row;
 	struct track *parent = own_row ? event->track : NULL;
 
 	if (name->track && name->track->parent == parent && !named)
@@ -111,6 +110,18 @@ static uint64_t async_key(struct chunk_pool *pool, struct name *name, bool named
 	return key;
 }
 
+static void interpret_nested(const struct chunk_pool *pool, const struct name *name,
+			     const struct name *row, struct event *event)
+{
+	static const enum event_kind kinds[] = { EVENT_ASYNC_BEGIN, EVENT_ASYNC_END,
+						 EVENT_INSTANT };
+
+	event->kind = kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
+	event->flags = event->kind == EVENT_INSTANT ? EVENT_ON_LANE : 0;
+	event->lane = row ? row->site.name : (struct str){ 0 };
+	event->key = ~str_hash(row ? event->lane : name->site.category, 1 + pool->process->index);
+}
+
 bool points_interpret(struct chunk_pool *pool, struct name *name, const struct wire_view *view,
 		      const struct point_scratch *scratch, struct event *event)
 {
@@ -131,6 +142,10 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 		event->lane = row ? row->site.name : (struct str){ 0 };
 		return true;
 	}
+	if (kind >= WIRE_KIND_NESTED_BEGIN && kind <= WIRE_KIND_NESTED_INSTANT) {
+		interpret_nested(pool, name, row, event);
+		return true;
+	}
 	if (row)
 		event->track = virtual_track(pool, row);
 
@@ -144,7 +159,7 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 	case WEFT_KIND_COUNTER:
 		event->kind = EVENT_COUNTER;
 		event->flags = view->type == WIRE_REAL ? EVENT_REAL : 0;
-		event->track = counter_track(pool, name, options->has_name, event);
+		event->track = counter_track(pool, name, options->has_name, row, event);
 		event->chain = NULL;
 		return true;
 	case WEFT_KIND_COMPLETE:
@@ -157,6 +172,15 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 	case WEFT_KIND_FLOW_IN:
 		event->kind = flow_kinds[kind - WEFT_KIND_FLOW_OUT];
 		event->key = name->key = name->key ? name->key : category_key(name);
+		return true;
+	case WIRE_KIND_FLOW_TO_NEXT:
+		event->kind = EVENT_FLOW_IN;
+		event->flags = EVENT_BINDS_NEXT;
+		event->key = category_key(name);
+		return true;
+	case WIRE_KIND_BEGIN:
+	case WIRE_KIND_END:
+		event->kind = kind == WIRE_KIND_BEGIN ? EVENT_BEGIN : EVENT_END;
 		return true;
 	case WIRE_KIND_CHAIN_OUT:
 	case WIRE_KIND_CHAIN_IN:

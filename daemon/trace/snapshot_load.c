@@ -21,6 +21,9 @@ struct loader {
 	size_t next_chunk;
 	struct map lives;   /* the latest pool of each pid and life */
 	struct map threads; /* for each process and tid, the pool that last had such a thread */
+	struct map pids;    /* for each pid and uid, the latest indexed_process */
+	struct map linked;  /* the pids and uids that have a pool of libweft's */
+	bool is_linked;	    /* the one being loaded does */
 	int64_t first_ns;
 	/* Of the pool being loaded: when its events are missing. */
 	ARRAY(struct interval) gaps;
@@ -33,11 +36,26 @@ struct thread_summary {
 	bool timed;
 };
 
+/* The daemon's own sources know a process by its pid, and not always which life of it. */
+static struct chunk_pool *find_earlier(struct loader *loader, const struct stored_process *head)
+{
+	const struct indexed_process *latest = map_get(&loader->pids, head->pid, head->uid);
+	struct chunk_pool *same = map_get(&loader->lives, head->pid, head->life);
+
+	if (head->is_emitted && !head->pid)
+		return NULL;
+	if (!latest || !(head->is_emitted || (latest->head.is_emitted && !same)))
+		return same;
+
+	uint32_t a = head->life >> 32, b = latest->head.life >> 32;
+	return a == b || !a || !b ? map_get(&loader->lives, head->pid, latest->head.life) : NULL;
+}
+
 static struct process *find_process(struct loader *loader, struct chunk_pool *pool,
 				    const struct stored_process *head)
 {
 	struct input *input = loader->file->input;
-	struct chunk_pool *earlier = map_get(&loader->lives, head->pid, head->life);
+	struct chunk_pool *earlier = find_earlier(loader, head);
 	struct process *process = earlier ? earlier->process : NULL;
 
 	/* Another copy of the library in one process, unless that was dead before this began. */
@@ -115,6 +133,20 @@ static int survey_chunk(struct loader *loader, struct chunk_pool *pool, struct c
 	return 0;
 }
 
+static struct track *find_row(struct chunk_pool *pool, const struct wire_chunk *wire)
+{
+	struct buf name = { 0 };
+
+	buf_add(&name, wire->name, STORED_LABEL(wire->name).len);
+	if (!(wire->flags & WIRE_CHUNK_ROW))
+		buf_printf(&name, "%s(text %d)", name.len ? " " : "", wire->tid);
+
+	struct track *row =
+		input_track(pool->file->input, TRACK_VIRTUAL, pool->process, NULL, buf_str(&name));
+	buf_free(&name);
+	return row;
+}
+
 static struct track *find_thread(struct loader *loader, struct chunk_pool *pool,
 				 const struct wire_chunk *wire)
 {
@@ -176,13 +208,16 @@ static int load_thread(struct loader *loader, struct chunk_pool *pool)
 	do {
 		struct chunk_place place = chunks[places.len].place;
 
-ARRAY_PUSH(places, place);
+		ARRAY_PUSH(places, place);
 		r = r < 0 ? r : survey_chunk(loader, pool, place, &summary);
 	} while (++loader->next_chunk < loader->index.chunks.len &&
 		 chunks[places.len].source == chunks->source &&
 		 chunks[places.len].thread == chunks->thread);
 
-	struct track *thread = find_thread(loader, pool, &summary.latest);
+	bool is_row = summary.latest.flags &
+		      (WIRE_CHUNK_ROW | (loader->is_linked ? WIRE_CHUNK_APART : 0));
+	struct track *thread = is_row ? find_row(pool, &summary.latest)
+				      : find_thread(loader, pool, &summary.latest);
 	size_t size = places.len * sizeof(*places.items);
 	if (r == 0 && summary.timed)
 		r = add_timed(pool->file->input,
@@ -237,6 +272,8 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	pool->file = file;
 	pool->monotonic_offset_ns = indexed->head.monotonic_offset_ns;
 	pool->process = find_process(loader, pool, &indexed->head);
+	map_put(&loader->pids, indexed->head.pid, indexed->head.uid, (void *)indexed);
+	loader->is_linked = map_get(&loader->linked, indexed->head.pid, indexed->head.uid);
 	stored_add_counts(&pool->process->counts, counts);
 	stored_add_counts(&file->input->counts, counts);
 
@@ -314,6 +351,12 @@ int snapshot_load(struct trace *trace, int fd)
 
 	int r = snapshot_index_read(&loader.index, fd, &loader.file->clock);
 	loader.file->input->counts = loader.index.gone;
+	for (size_t i = 0; i < loader.index.processes.len; i++) {
+		struct stored_process *head = &loader.index.processes.items[i].head;
+
+		if (!head->is_emitted)
+			map_put(&loader.linked, head->pid, head->uid, head);
+	}
 	for (size_t i = 0; r == 0 && i < loader.index.processes.len; i++)
 		r = load_pool(&loader, &loader.index.processes.items[i]);
 	if (r == 0)
@@ -322,6 +365,8 @@ int snapshot_load(struct trace *trace, int fd)
 	chunk_file_release(loader.file);
 	snapshot_index_free(&loader.index);
 	map_free(&loader.lives);
+	map_free(&loader.pids);
+	map_free(&loader.linked);
 	map_free(&loader.threads);
 	free(loader.gaps.items);
 	return r;

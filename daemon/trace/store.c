@@ -49,6 +49,9 @@ struct source *store_find_source(struct store *store, uint32_t uid, uint64_t poo
 {
 	struct source *source = map_get(&store->by_id, pool_id, 1 + (uint64_t)uid);
 
+	/* A client must not take over, and then end, a source that the daemon is writing. */
+	if (source && source->process->is_emitted)
+		return NULL;
 	/* Its pool is back: the daemon took it for dead, or crashed before it let go. */
 	if (source && store_is_dead(source)) {
 		source->process->ended_ns = TIME_NEVER;
