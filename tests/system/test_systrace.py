@@ -94,7 +94,6 @@ def test_what_is_left_out_is_told(weft):
     "pack",
     [
         lambda text: b"\xef\xbb\xbf\r\n" + text.replace(b"\n", b"\r\n\r\n"),
-        lambda text: text.rstrip(),
         lambda text: text.split(b"#\n", 1)[1],
         lambda text: b"capturing trace... done\nTRACE:\n" + text,
         zlib.compress,
@@ -102,7 +101,7 @@ def test_what_is_left_out_is_told(weft):
         lambda text: b"<!doctype HTML>\n<script>var a = 1;\n</script>\n"
         b'  <script class="trace-data" type="application/text">\n' + text + b"  </script></html>",
     ],
-    ids=["bom-crlf", "no-last-newline", "no-header", "atrace", "zlib", "gzip", "html"],
+    ids=["bom-crlf", "no-header", "atrace", "zlib", "gzip", "html"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(weft, pack):
     path = save(weft, *REQUEST)
@@ -117,6 +116,12 @@ def test_a_cut_file_gives_no_wrong_number(weft):
     path.write_text(text[: text.index("12345") + 2])
     done = weft.run("query", path, "select value from counter")
     assert done.stdout == "value\n5\n" and "cut short" in done.stderr
+
+
+def test_a_last_line_without_an_end_is_read_with_a_warning(weft):
+    path = save(weft, mark(1, 1, "C|1|n|5").rstrip())
+    done = weft.run("query", path, "select value from counter")
+    assert done.stdout == "value\n5\n" and "may be cut short" in done.stderr
 
 
 def test_text_without_events_is_refused_with_its_line(weft):

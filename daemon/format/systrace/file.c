@@ -92,20 +92,29 @@ static int take_lines(struct file *file, struct str lines)
 	return r;
 }
 
+/* weft's own files end with their summary. */
+static bool lacks_summary(const struct systrace_parser *parser)
+{
+	return parser->has_escapes && !parser->summary;
+}
+
 /* An editor may have dropped the last line end, so that line counts unless the file is known to
  * be cut: a number that lost its last digits would be a wrong one. */
 static int take_last_line(struct file *file)
 {
 	struct systrace_parser *parser = file->parser;
 	struct reader *reader = file->reader;
-	uint64_t other_lines = parser->other_lines;
-	bool is_cut = reader->cut_short || (parser->has_escapes && !parser->summary &&
-					    !str_starts(reader->data, STR(LINE_SUMMARY)));
+	uint64_t lines = parser->event_lines + parser->other_lines;
+	bool is_cut = reader->cut_short ||
+		      (lacks_summary(parser) && !str_starts(reader->data, STR(LINE_SUMMARY)));
 	int r = is_cut ? 0 : take_lines(file, reader->data);
 
-	if (is_cut || file->in_trace || parser->other_lines > other_lines ||
-	    (parser->has_escapes && !parser->summary))
+	if (is_cut || file->in_trace || lacks_summary(parser))
 		trace_note(parser->input->trace, "%s is cut short; all its whole lines were read",
+			   reader->name);
+	else if (!file->is_page && parser->event_lines + parser->other_lines > lines)
+		trace_note(parser->input->trace,
+			   "%s may be cut short: its last line has no end, and was read as it is",
 			   reader->name);
 	return r;
 }
