@@ -20,11 +20,12 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 			frame--;
 		return frame->ordinal;
 	}
-	if (!row->instant || row->instant_ns != pass->now_ns)
-		handover_instant(
-			pass, row,
-			&(struct event){ .site = flow->site, .args = flow->args, .chain = chain });
-	return row->instant;
+	if (row->instant && row->instant_ns == pass->now_ns)
+		return row->instant;
+	handover_instant(pass, row,
+			 &(struct event){ .site = flow->site, .args = flow->args, .chain = chain });
+	row->instant = 0; /* it stands for this flow alone */
+	return pass->ordinal;
 }
 
 /* Returns a copy of the origin that `flow` joins; it is `matched` only if there is one. */
@@ -91,6 +92,8 @@ void flows_add(struct pass *pass, struct row *row, const struct event *event)
 
 	struct row_extra *extra = row_extra(row);
 
+	/* A whole span that ends at this very time does not enclose it. */
+	spans_expire(pass, row);
 	if (extra->waiting.len == WAITING_MAX)
 		return pass_repair(pass, REPAIR_UNMATCHED_FLOW);
 

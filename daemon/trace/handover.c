@@ -196,6 +196,7 @@ void handover_kernel(struct pass *pass, struct row *row, const struct event *eve
 {
 	struct row *other = event->other ? pass_row(pass, event->other) : row;
 
+	row->instant = 0;
 	if (!admit(pass, pass_shows(pass, row, NULL, event->chain) ||
 				 pass_shows(pass, other, NULL, event->chain)))
 		return;

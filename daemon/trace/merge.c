@@ -1,5 +1,8 @@
 #include "trace/merge.h"
 
+#define NO_EVENT_NS (TIME_LIMIT + 1)
+#define SLOT_BITS 32
+
 struct waiting {
 	int64_t start_ns;
 	uint64_t order;
@@ -46,34 +49,56 @@ static void cursor_free(struct cursor *cursor)
 
 void merge_free(struct merge *merge)
 {
-	cursor_free(merge->top);
-	for (size_t i = 0; i < merge->open.len; i++)
-		cursor_free(merge->open.items[i].value);
-	free(merge->open.items);
+	for (size_t i = 0; i < merge->slots; i++)
+		cursor_free(merge->cursors[i]);
+	free(merge->cursors);
+	free(merge->tree);
+	free(merge->free_slots.items);
 	free(merge->waiting.items);
 }
 
-/* Gives the cursor the time of its new event. */
-static inline struct heap_entry stamp(struct merge *merge, struct cursor *cursor)
+void merge_find_rival(struct merge *merge)
 {
-	int64_t ts_ns = time_add(cursor->event.ts_ns, cursor->offset_ns);
-
-	if (UNLIKELY(ts_ns < cursor->ts_ns))
-		merge->repairs[REPAIR_OUT_OF_ORDER]++;
-	else
-		cursor->ts_ns = ts_ns;
-	return (struct heap_entry){ cursor->ts_ns, cursor->order, cursor };
+	merge->rival_ns = merge->start_ns;
+	for (size_t at = merge->slots + (uint32_t)merge->top->tag; at > 1; at /= 2)
+		merge->rival_ns = MIN(merge->rival_ns, merge->tree[at ^ 1].ts_ns);
 }
 
-/* Queues the cursor, or drops it if its stream returned no event. */
+static void grow(struct merge *merge)
+{
+	size_t old = merge->slots;
+
+	merge->cursors = mem_grow(merge->cursors, &(size_t){ old }, old ? 2 * old : 1,
+				  sizeof(*merge->cursors));
+	merge->slots = old ? 2 * old : 1;
+	merge->tree = mem_resize(merge->tree, 2 * merge->slots * sizeof(*merge->tree));
+	for (size_t i = 0; i < 2 * merge->slots; i++)
+		merge->tree[i] = (struct contender){ NO_EVENT_NS };
+	for (size_t i = 0; i < old; i++)
+		merge_play(merge,
+			   (struct contender){ merge->cursors[i]->ts_ns, merge->cursors[i]->tag });
+	for (size_t i = merge->slots; i-- > old;)
+		ARRAY_PUSH(merge->free_slots, i);
+}
+
+/* Enters the cursor's new event, or drops the cursor if its stream returned none. */
 static int settle(struct merge *merge, struct cursor *cursor, int r)
 {
+	uint32_t slot = (uint32_t)cursor->tag;
+
 	if (r > 0) {
-		heap_push(&merge->open, stamp(merge, cursor));
+		int64_t ts_ns = time_add(cursor->event.ts_ns, cursor->offset_ns);
+
+		merge->repairs[REPAIR_OUT_OF_ORDER] += ts_ns < cursor->ts_ns;
+		cursor->ts_ns = MAX(cursor->ts_ns, ts_ns);
+		merge_play(merge, (struct contender){ cursor->ts_ns, cursor->tag });
 		return 0;
 	}
 	if (!r && merge->drained)
 		merge->drained(merge, cursor);
+	merge_play(merge, (struct contender){ NO_EVENT_NS, slot });
+	ARRAY_PUSH(merge->free_slots, slot);
+	merge->cursors[slot] = NULL;
 	cursor_free(cursor);
 	return r;
 }
@@ -84,59 +109,48 @@ static int open_next(struct merge *merge)
 	struct stream *stream = waiting->stream;
 	struct cursor *cursor = MEM_NEW(struct cursor);
 
+	if (!merge->free_slots.len)
+		grow(merge);
+
+	uint32_t slot = merge->free_slots.items[--merge->free_slots.len];
+
+	merge->cursors[slot] = cursor;
 	cursor->stream = stream;
 	cursor->input = waiting->input;
 	cursor->offset_ns = merge->offsets_ns[waiting->input->index];
 	cursor->ts_ns = waiting->start_ns;
-	cursor->order = waiting->order;
+	cursor->tag = waiting->order << SLOT_BITS | slot;
 
 	int r = stream->open ? stream->open(stream, merge->repairs) : 0;
 
 	return settle(merge, cursor, r < 0 ? r : stream->next(stream, &cursor->event));
 }
 
-static inline int64_t next_start_ns(const struct merge *merge)
+static int64_t next_start_ns(const struct merge *merge)
 {
 	const struct waiting *waiting = merge->waiting.items;
 
-	return merge->waiting.len ? waiting[merge->waiting.len - 1].start_ns : TIME_LIMIT + 1;
+	return merge->waiting.len ? waiting[merge->waiting.len - 1].start_ns : NO_EVENT_NS;
 }
 
-static inline int64_t next_open_ns(const struct merge *merge)
+static int64_t next_event_ns(const struct merge *merge)
 {
-	return merge->open.len ? merge->open.items[0].major : TIME_LIMIT + 1;
+	return merge->slots ? merge->tree[1].ts_ns : NO_EVENT_NS;
 }
 
-/* For when a stream starts or ends. */
-static int regroup(struct merge *merge, int r)
+int merge_regroup(struct merge *merge, int r)
 {
 	struct cursor *top = merge->top;
 
 	merge->top = NULL;
 	if (top)
 		r = settle(merge, top, r);
-	while (!r && merge->waiting.len && next_start_ns(merge) <= next_open_ns(merge))
+	while (!r && merge->waiting.len && next_start_ns(merge) <= next_event_ns(merge))
 		r = open_next(merge);
-	if (r < 0 || !merge->open.len)
+	if (r < 0 || next_event_ns(merge) == NO_EVENT_NS)
 		return r;
-	merge->top = heap_pop(&merge->open).value;
-	merge->rival_ns = MIN(next_open_ns(merge), next_start_ns(merge));
-	return 1;
-}
-
-int merge_switch(struct merge *merge, int r)
-{
-	int64_t start_ns = next_start_ns(merge);
-
-	if (UNLIKELY(r <= 0 || next_open_ns(merge) >= start_ns))
-		return regroup(merge, r);
-
-	struct heap_entry entry = stamp(merge, merge->top);
-
-	if (heap_before(merge->open.items, &entry)) {
-		merge->top = merge->open.items[0].value;
-		heap_replace(&merge->open, entry);
-		merge->rival_ns = MIN(next_open_ns(merge), start_ns);
-	}
+	merge->top = merge->cursors[(uint32_t)merge->tree[1].tag];
+	merge->start_ns = next_start_ns(merge);
+	merge_find_rival(merge);
 	return 1;
 }

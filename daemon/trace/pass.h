@@ -9,6 +9,7 @@
  * Pairing depends on neither the sink nor the window, so every pass numbers events alike. */
 #pragma once
 #include "trace/foresight.h"
+#include "trace/heap.h"
 #include "trace/merge.h"
 #include "trace/origins.h"
 #include "trace/selection.h"
