@@ -24,6 +24,7 @@ include client/local.am
 include daemon/local.am
 include systemd/local.am
 include tests/local.am
+include docs/local.am
 
 dist-hook:
 	chmod -R u+w $(distdir)

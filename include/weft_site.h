@@ -234,14 +234,13 @@ static inline auto weft_arg_of(const char *key, const Text &text)
 	return weft_arg_sized(key, text.data(), text.size());
 }
 
-template <bool> struct weft_only_if {
-};
-template <> struct weft_only_if<true> {
+template <typename Type, bool = __is_enum(Type)> struct weft_if_enum {};
+template <typename Type> struct weft_if_enum<Type, true> {
 	typedef weft_arg type;
 };
 
 template <typename Enum>
-static inline typename weft_only_if<__is_enum(Enum)>::type weft_arg_of(const char *key, Enum value)
+static inline typename weft_if_enum<Enum>::type weft_arg_of(const char *key, Enum value)
 {
 	return weft_arg_int(key, static_cast<int64_t>(value));
 }

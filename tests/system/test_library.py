@@ -1,0 +1,60 @@
+"""<weft.h> and libweft, as a program's build sees them."""
+
+import re
+import shutil
+
+import pytest
+from harness import BUILD, SOURCE, events, load_json
+
+LIBS = BUILD / "client/.libs"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
+SANITIZED = "-fsanitize" in re.search("SANITIZER_FLAGS =.*", (BUILD / "Makefile").read_text())[0]
+SANITIZE = ["-fsanitize=address,undefined"] if SANITIZED else []
+
+
+def compile_showcase(weft, compiler, standard, *more):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    language = "c++" if "++" in standard else "c"
+    weft.call(
+        compiler, f"-std={standard}", *STRICT, "-O2", "-D_POSIX_C_SOURCE=200809L", "-pthread",
+        f"-I{SOURCE}/include", "-x", language, SOURCE / "tests/programs/showcase.c", "-x", "none",
+        *more,
+    )
+
+
+@pytest.mark.parametrize("flag", ["-DWEFT_DISABLE", "-O0"])
+@pytest.mark.parametrize(
+    "compiler, standard",
+    [("gcc", "c11"), ("clang", "c11"), ("g++", "c++11"), ("clang++", "c++11"), ("g++", "c++20")],
+)
+def test_the_header_compiles_without_a_warning(weft, compiler, standard, flag):
+    compile_showcase(weft, compiler, standard, flag, "-c", "-o", "showcase.o")
+    needs_library = "weft_" in weft.call("nm", "--undefined-only", "showcase.o").stdout
+    assert needs_library == (flag != "-DWEFT_DISABLE")
+
+
+def test_cxx_temporaries_are_safe_with_the_static_library(weft):
+    compile_showcase(weft, "g++", "c++11", *SANITIZE, LIBS / "libweft.a", "-o", "static")
+    weft.run("record", "-o", "out.json", "--", "./static")
+    trace = load_json(weft.tmp / "out.json")
+    assert events(trace, "i", "temporary")[0]["args"] == {"a": "a" * 40, "b": "b"}
+    typed = events(trace, "X", "typed")[0]["args"]
+    assert (typed["bool"], typed["enum"], typed["bits"], typed["text"]) == (True, 1, 5, "text")
+
+
+def test_the_library_exports_only_its_interface_and_needs_only_libc(weft):
+    listing = weft.call("nm", "-D", "--defined-only", LIBS / "libweft.so").stdout
+    exported = {line.split()[-1] for line in listing.splitlines() if "asan" not in line}
+    headers = "".join((SOURCE / "include" / h).read_text() for h in ("weft.h", "weft_site.h"))
+    declared = {*re.findall(r"WEFT_API \w+ (weft_\w+)", headers), "weft_generation"}
+    assert exported == {"WEFT_1", *(f"{name}@@WEFT_1" for name in declared)}
+
+    needed = re.findall(r"NEEDED +(\S+)", weft.call("objdump", "-p", LIBS / "libweft.so").stdout)
+    assert [name for name in needed if not re.search("san|^ld-", name)] == ["libc.so.6"]
+
+
+def test_without_a_daemon_a_program_is_left_alone(weft):
+    done = weft.call("showcase")
+    assert (done.stdout.count("\n"), done.stderr) == (1, "")
+    assert not weft.dir.exists()
