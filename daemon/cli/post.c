@@ -9,13 +9,14 @@
 #define LIBRARY "libcurl.so.4"
 #define REPLY_MAX ((size_t)MIB)
 
-#define FUNCTIONS(X)                                                                         \
-	X(easy_init)                                                                         \
-	X(easy_setopt)                                                                       \
-	X(easy_perform)                                                                      \
-	X(easy_getinfo)                                                                      \
-	X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(url) X(url_set) \
-		X(url_get) X(url_cleanup) X(free)
+#define FUNCTIONS(X)     \
+	X(easy_init)     \
+	X(easy_setopt)   \
+	X(easy_perform)  \
+	X(easy_getinfo)  \
+	X(easy_strerror) \
+	X(easy_cleanup)  \
+	X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free)
 
 static struct {
 #define DECLARE(name) __typeof__(&curl_##name) name;

@@ -35,6 +35,8 @@ struct process {
 	uint32_t index; /* dense, from 0 */
 	int32_t pid;	/* unique in the trace: `real_pid`, unless another process has that */
 	int32_t real_pid;
+	int32_t input_pid;  /* what its input calls it, which a reader may know is not the real one
+			     */
 	int32_t inner_pid;  /* in its own pid namespace; 0 when that is the same, or unknown */
 	int32_t parent_pid; /* a real pid; 0 when unknown */
 	bool is_device;
@@ -71,7 +73,8 @@ struct track {
 	 */
 	int32_t tid;
 	int32_t real_tid;
-	uint32_t lane; /* from 0, among async lanes of one name or overflows of one parent */
+	int32_t input_tid; /* of a thread: as `input_pid` */
+	uint32_t lane;	   /* from 0, among async lanes of one name or overflows of one parent */
 	bool has_sort_index;
 	int32_t sort_index;
 	struct str name, unit;

@@ -232,6 +232,7 @@ static struct process *add_process(struct input *input, int32_t pid, int32_t rea
 	*process = (struct process){ .index = trace->processes.len,
 				     .pid = pid,
 				     .real_pid = real_pid,
+				     .input_pid = real_pid,
 				     .end_ns = TIME_NEVER,
 				     .input = input,
 				     .selected = true };
@@ -303,7 +304,7 @@ struct track *process_new_thread(struct process *process, int32_t tid)
 	struct registry *registry = registry_of(input->trace);
 	struct track *thread = add_track(input, TRACK_THREAD, process);
 
-	thread->real_tid = tid;
+	thread->real_tid = thread->input_tid = tid;
 	thread->tid = tid == process->real_pid ? process->pid : tid;
 	if (!thread->tid || !claim(&registry->tids, thread->tid)) {
 		thread->tid = derive_id(registry, &registry->tids, tid);

@@ -259,15 +259,17 @@ static void restore_summary(struct decoder *decoder, struct str text, int64_t en
 void decoder_metadata(struct decoder *decoder, const struct packet *packet, struct str bundle)
 {
 	struct pb_field end = pb_find(packet->extra, EXTRA_END_NS);
+	uint64_t left = end.tag ? pb_get(packet->extra, EXTRA_METADATA) : UINT64_MAX;
 
-	if (end.tag)
-		return restore_summary(decoder,
-				       pb_get_str(pb_get_str(bundle, CHROME_METADATA), META_JSON),
-				       (int64_t)end.value);
 	pb_for_each (field, bundle) {
-		if (field.tag == CHROME_METADATA)
-			add_metadata(decoder, pb_str(&field));
-		else
+		if (field.tag != CHROME_METADATA)
 			decoder->skipped[SKIPPED_PACKET]++;
+		else if (left) {
+			add_metadata(decoder, pb_str(&field));
+			left--;
+		}
 	}
+	if (end.tag)
+		restore_summary(decoder, pb_get_str(pb_get_str(bundle, CHROME_METADATA), META_JSON),
+				(int64_t)end.value);
 }

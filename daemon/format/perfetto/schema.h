@@ -217,9 +217,10 @@ enum extra_tag {
 	/* At the two ends of a file. */
 	EXTRA_HEADER = PB_TAG(16, BYTES), /* weft's version: the first packet of a file */
 	EXTRA_PADDING = PB_TAG(15, BYTES),
-	EXTRA_END_NS = PB_TAG(17, VARINT), /* the end of the window, beside the summary */
-	/* Beside an event, or the definition of its name. */
-	EXTRA_LEVEL = PB_TAG(1, VARINT), /* plus 1 */
+	EXTRA_END_NS = PB_TAG(17, VARINT),   /* the end of the window, beside the summary */
+	EXTRA_METADATA = PB_TAG(10, VARINT), /* how many entries come before the summary's */
+					     /* Beside an event, or the definition of its name. */
+	EXTRA_LEVEL = PB_TAG(1, VARINT),     /* plus 1 */
 	EXTRA_ID = PB_TAG(2, VARINT),
 	EXTRA_THREAD = PB_TAG(3, VARINT), /* the uuid of the thread that began an async span */
 	/* One end of an arrow, as a TrackEvent, at the exact time that Perfetto does not keep. */

@@ -38,22 +38,6 @@ static void add_json_metadata(struct buf *out, const char *name, const cJSON *va
 	cJSON_free(json);
 }
 
-static void write_metadata(struct buf *out, const struct replay *replay)
-{
-	const cJSON *item;
-
-	cJSON_ArrayForEach (item, replay->trace->metadata) {
-		size_t packet = pb_open(out, TRACE_PACKET);
-
-		pb_add(out, PACKET_TIMESTAMP, replay->start_ns);
-
-		size_t bundle = pb_open(out, PACKET_CHROME_EVENTS);
-		add_json_metadata(out, item->string, item);
-		pb_close(out, bundle);
-		pb_close(out, packet);
-	}
-}
-
 /* Perfetto reads thread states by the kernel's version; weft's are those of every Linux since 4.14.
  */
 static void write_signature(struct buf *out)
@@ -132,7 +116,6 @@ void encoder_header(struct encoder *encoder, const struct replay *replay)
 	encoder_start_sequence(encoder, &encoder->sequences[SHARED_SEQUENCE], replay->start_ns);
 	write_root(out, replay->trace);
 	pad_start(out);
-	write_metadata(out, replay);
 }
 
 static void add_counts(struct buf *out, const cJSON *summary, const char *group)
@@ -148,6 +131,7 @@ static void add_counts(struct buf *out, const cJSON *summary, const char *group)
 	}
 }
 
+/* In one bundle with the metadata, because Perfetto changes the names in any second one. */
 void encoder_summary(struct encoder *encoder, const struct replay *replay)
 {
 	struct buf *out = encoder->out;
@@ -155,14 +139,18 @@ void encoder_summary(struct encoder *encoder, const struct replay *replay)
 	size_t packet = pb_open(out, TRACE_PACKET);
 
 	pb_add(out, PACKET_TIMESTAMP, replay->start_ns);
+	pb_add(out, PACKET_CLOCK, PERFETTO_CLOCK_BOOTTIME);
 
 	size_t nested = pb_open(out, PACKET_CHROME_EVENTS);
+	for (const cJSON *item = replay->trace->metadata->child; item; item = item->next)
+		add_json_metadata(out, item->string, item);
 	add_counts(out, summary, "events");
 	add_counts(out, summary, "repairs");
 	add_json_metadata(out, SUMMARY_KEY, summary);
 	pb_close(out, nested);
 	nested = pb_open(out, PACKET_EXTRA);
 	pb_add(out, EXTRA_END_NS, replay->end_ns);
+	pb_add(out, EXTRA_METADATA, cJSON_GetArraySize(replay->trace->metadata));
 	pb_close(out, nested);
 	pb_close(out, packet);
 	cJSON_Delete(summary);

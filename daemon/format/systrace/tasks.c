@@ -47,7 +47,7 @@ struct track *tasks_track(struct systrace_parser *parser, struct task *task)
 {
 	if (!task->tid)
 		return input_idle_thread(parser->input);
-	if (!task->track || task->track->process->real_pid != task->pid) {
+	if (!task->track || task->track->process->input_pid != task->pid) {
 		give_name(parser, task);
 		task->track = process_thread(input_process(parser->input, task->pid), task->tid);
 	}
@@ -65,9 +65,9 @@ void tasks_adopt(struct systrace_parser *parser)
 		    track->process->input != parser->input)
 			continue;
 
-		struct task *task = tasks_get(parser, track->real_tid);
-		tasks_place(task, track->process->real_pid, EVIDENCE_COLUMN, false);
-		if (task->pid == track->process->real_pid)
+		struct task *task = tasks_get(parser, track->input_tid);
+		tasks_place(task, track->process->input_pid, EVIDENCE_COLUMN, false);
+		if (task->pid == track->process->input_pid)
 			task->track = track;
 	}
 }
