@@ -226,6 +226,8 @@ static inline weft_arg weft_arg_of(const char *key, decltype(nullptr)) { return 
 /* clang-format on */
 
 extern "C++" {
+#include <type_traits>
+
 /* std::string, std::string_view and their like. */
 template <typename Text>
 static inline auto weft_arg_of(const char *key, const Text &text)
@@ -234,13 +236,9 @@ static inline auto weft_arg_of(const char *key, const Text &text)
 	return weft_arg_sized(key, text.data(), text.size());
 }
 
-template <typename Type, bool = __is_enum(Type)> struct weft_if_enum {};
-template <typename Type> struct weft_if_enum<Type, true> {
-	typedef weft_arg type;
-};
-
 template <typename Enum>
-static inline typename weft_if_enum<Enum>::type weft_arg_of(const char *key, Enum value)
+static inline typename std::enable_if<std::is_enum<Enum>::value, weft_arg>::type
+weft_arg_of(const char *key, Enum value)
 {
 	return weft_arg_int(key, static_cast<int64_t>(value));
 }

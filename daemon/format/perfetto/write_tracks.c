@@ -100,7 +100,8 @@ static void pad_start(struct buf *out)
 		size_t packet = pb_open(out, TRACE_PACKET);
 		size_t extra = pb_open(out, PACKET_EXTRA);
 
-		pb_add_bytes(out, EXTRA_PADDING, (struct str){ zeros, sizeof(zeros) - packet });
+		pb_add_bytes(out, EXTRA_PADDING,
+			     (struct str){ zeros, sizeof(zeros) - MIN(packet, sizeof(zeros)) });
 		pb_close(out, extra);
 		pb_close(out, packet);
 	}
