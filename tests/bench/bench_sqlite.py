@@ -25,7 +25,7 @@ def write_text(path: Path, spans: int, args: str) -> None:
 
 
 def count(bench: Bench, sql: str) -> int:
-    return int(bench.run("weft", "query", "out.db", sql).stdout.split()[1])
+    return int(bench.run("weft", "query", "out.db", sql).stdout.split()[-1])
 
 
 def python_rows_per_s(bench: Bench) -> float:

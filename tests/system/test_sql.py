@@ -166,6 +166,15 @@ def test_query_takes_filters_pipes_and_several_statements(weft):
     assert rows(weft, path, "select 1 where 0") == []
 
 
+def test_query_without_a_file_reads_the_live_buffer(weft):
+    sql = "select name, pid, count(*), data like '%puppet.c:%' as here from callstack"
+    sql += " join data_dict d on d.id = source_id group by 1"
+    weft.run("query", sql, status=3)
+    weft.daemon()
+    pid = weft.puppet("spans 3").pid
+    assert weft.run("query", sql).stdout == f"name\tpid\tcount(*)\there\nquery\t{pid}\t3\t1\n"
+
+
 def test_query_explains_mistakes_and_changes_no_database(weft):
     weft.run("convert", save(weft, *REQUEST), "-o", "out.db")
     before = (weft.tmp / "out.db").read_bytes()

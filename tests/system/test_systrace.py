@@ -162,14 +162,15 @@ def test_written_text_reads_back_and_opens_in_perfetto(weft):
     ]
 
 
-def test_kernel_events_come_back_from_json(weft):
+@pytest.mark.parametrize("output", ["out.json", "out.pftrace"])
+def test_kernel_events_come_back_from_other_formats(weft, output):
     path = save(weft, *REQUEST, *KERNEL)
-    weft.run("convert", path, "-o", "out.json")
+    weft.run("convert", path, "-o", output)
     sql = (
         "select dur, pid, tid, state from thread_state; select dur, callid, cat, name from irq;"
         "select pid, tid, name from thread order by tid; select ref > 0 from instant"
     )
-    before, after = (weft.run("query", p, sql) for p in (path, "out.json"))
+    before, after = (weft.run("query", p, sql) for p in (path, output))
     assert (after.stdout, after.stderr) == (before.stdout, "")
 
 
