@@ -133,8 +133,12 @@ static int parse(const struct usage *usage, int argc, char **argv)
 	collect(&table, usage->options);
 	collect(&table, help_options);
 
+	/* A last word such as "-- a comment" is text, SQL perhaps, and no option. */
+	const char *last = argv[argc - 1];
+	int words = argc - (!strncmp(last, "--", 2) && strchr(" \t\r\n", last[2]) && last[2]);
+
 	optind = 0;
-	for (int code; (code = getopt_long(argc, argv, table.letters, table.longs, NULL)) != -1;) {
+	for (int code; (code = getopt_long(words, argv, table.letters, table.longs, NULL)) != -1;) {
 		if (code == '?') {
 			char letter[] = { '-', (char)optopt, '\0' };
 

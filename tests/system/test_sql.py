@@ -163,7 +163,7 @@ def test_query_takes_filters_pipes_and_several_statements(weft):
     sql = "create temp view s as select name from slice; select * from s; select 1 as n where 0;"
     done = weft.run("query", "-", "--pid", 20, sql, input=path.read_text())
     assert done.stdout == "name\nserve\n\nn\n"
-    assert rows(weft, path, "select 1 where 0") == []
+    assert rows(weft, path, "-- from a file\r\nselect 1 where 0;\r\n") == []
 
 
 def test_query_without_a_file_reads_the_live_buffer(weft):
