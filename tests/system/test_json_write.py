@@ -134,6 +134,19 @@ def test_arrows_async_spans_and_counters_reach_perfetto(weft):
     assert scopes == [["host", "track"], ["process", "process_track"]]
 
 
+def test_nesting_within_one_nanosecond_reads_back(weft):
+    steps = "B:outer B:empty B:deeper E:deeper E:empty B:last E:last E:outer B:next E:next"
+    write(weft, [event(*step.split(":"), ts=min(i, 1)) for i, step in enumerate(steps.split())])
+    depths = weft.run("query", "out.json", "select name, depth from slice order by id").stdout
+    assert depths.split()[2:] == "outer 0 empty 1 deeper 2 last 1 next 0".split()
+
+
+def test_an_edited_file_of_wefts_keeps_its_durations(weft):
+    spans = [event("X", "b", 5, dur=1), event("X", "a", 0, dur=9), event("X", "c", 5, dur=20)]
+    trace = write(weft, spans, weftOriginNanoseconds=0)
+    assert {e["name"]: e["dur"] for e in events(trace, "X")} == {"a": 9, "b": 1, "c": 20}
+
+
 def test_kinetos_rows_are_derived_once(weft):
     steps = {"tid": 90, "cat": "user_annotation"}
     trace = write(
@@ -174,8 +187,11 @@ def test_a_plain_span_carries_nothing_but_its_own_fields(weft):
     )
     first, second, third = events(trace, "X")
     assert first == event("X", "a", 0, dur=1)
-    assert events(trace, "M", "weft_site")[0]["args"] == {"cat": "c", "name": "a", **here}
-    assert second["weft"] == there
+    assert second["weft"] == {"site": 1}
+    assert [site["args"] for site in events(trace, "M", "weft_site")] == [
+        {"cat": "c", "name": "a", **here},
+        {"cat": "c", "name": "a", **there, "site": 1},
+    ]
     assert third["args"] == {"p": "0x10", "u": str(2**64 - 1), "r": Decimal("2.0"), **fields}
 
 

@@ -38,6 +38,7 @@ static struct str bind_to_span(struct chrome_sink *self, const struct event *eve
 {
 	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
 
+	chrome_note_tie(self, row, event->ts_ns);
 	if (row->instant_flows || !row->open.len) {
 		row->instant_flows -= row->instant_flows > 0;
 		return row->place;
@@ -47,8 +48,7 @@ static struct str bind_to_span(struct chrome_sink *self, const struct event *eve
 	struct str place =
 		span->is_overhead ? chrome_move_to_overhead(self, event->track) : row->place;
 	bool at_end = event->ts_ns == span->end_ns && span->end_ns > span->begin_ns;
-	if (at_end)
-		CHROME_ADD(chrome_extra(self, STR("at_end")), "true");
+
 	/* At the span's very end, the anchor would close that too. */
 	if (row->slice_ended && span->end_ns > span->begin_ns) {
 		write_anchor(self, 'E', place, event->ts_ns - at_end);

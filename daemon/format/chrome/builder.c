@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "format/chrome/dialect.h"
+#include "format/chrome/nesting.h"
 #include "format/chrome/places.h"
 #include "trace/fields.h"
 
@@ -14,6 +15,8 @@
 struct chrome_builder {
 	struct input *input;
 	struct chrome_places places;
+	bool is_own_file;
+	struct chrome_nesting nesting;
 	int64_t earliest_ns;
 	uint64_t objects, malformed, first_malformed, negative_durations;
 	uint64_t left_out[128]; /* by phase */
@@ -39,6 +42,11 @@ struct chrome_builder *chrome_builder_new(struct input *input)
 	builder->input = builder->places.input = input;
 	builder->earliest_ns = TIME_NEVER;
 	return builder;
+}
+
+void chrome_builder_trust_order(struct chrome_builder *builder)
+{
+	builder->is_own_file = true;
 }
 
 static int count_malformed(struct chrome_builder *builder)
@@ -107,11 +115,23 @@ static void set_usual(struct chrome_builder *builder, const struct chrome_fields
 	set_args(builder, fields, fields->args, event);
 }
 
+static int add_in_place(struct chrome_builder *builder, const struct chrome_fields *fields,
+			struct event *event)
+{
+	bool is_on_lane = fields->phase == 'b' || fields->phase == 'e' || fields->phase == 'n' ||
+			  event->lane.len;
+
+	if (!builder->is_own_file || is_on_lane)
+		return input_add(builder->input, event);
+	return chrome_nesting_add(&builder->nesting, builder->input, event,
+				  chrome_arg_int(fields->weft, STR("inside"), 0));
+}
+
 /* The newer style of flow: "bind_id" with "flow_in" or "flow_out" on the span itself. */
 static int add_with_flows(struct chrome_builder *builder, const struct chrome_fields *fields,
-			  const struct event *span)
+			  struct event *span)
 {
-	int r = input_add(builder->input, span);
+	int r = add_in_place(builder, fields, span);
 
 	if (LIKELY(!fields->bind_id.len) || !(fields->flow_in || fields->flow_out) || r < 0)
 		return r;
@@ -232,15 +252,10 @@ static int add_flow(struct chrome_builder *builder, const struct chrome_fields *
 	if (kind == EVENT_FLOW_IN && (!fields->binds_enclosing || str_equal(lane, STR("ending"))))
 		event->flags |= EVENT_BINDS_NEXT;
 
-	if (chrome_arg_int(fields->weft, STR("at_end"), false)) {
-
-		event->dur_ns = TIME_LIMIT; /* ahead of a span that begins just then */
-	} else if (builder->last_whole.track == event->track &&
-		   builder->last_whole.ts_ns == event->ts_ns) {
+	if (builder->last_whole.track == event->track && builder->last_whole.ts_ns == event->ts_ns)
 		event->dur_ns = builder->last_whole.dur_ns;
-	}
 	keep_behind_origin(builder, event);
-	return input_add(builder->input, event);
+	return add_in_place(builder, fields, event);
 }
 
 static struct track *find_counter(struct chrome_builder *builder,
@@ -403,7 +418,7 @@ static void note_left_out(const struct chrome_builder *builder)
 	buf_free(&list);
 }
 
-void chrome_builder_finish(struct chrome_builder *builder, cJSON *members)
+int chrome_builder_finish(struct chrome_builder *builder, cJSON *members)
 {
 	struct input *input = builder->input;
 	cJSON *unknown = chrome_take_unknown_metadata(&builder->places);
@@ -423,11 +438,13 @@ void chrome_builder_finish(struct chrome_builder *builder, cJSON *members)
 	if (builder->negative_durations)
 		trace_note(input->trace, "%s: spans whose negative duration was taken as 0: %s",
 			   input->name.text, units_count(builder->negative_durations).text);
+	return chrome_nesting_finish(&builder->nesting, input);
 }
 
 void chrome_builder_free(struct chrome_builder *builder)
 {
 	chrome_places_free(&builder->places);
+	chrome_nesting_free(&builder->nesting);
 	buf_free(&builder->args);
 	buf_free(&builder->name);
 	buf_free(&builder->series);

@@ -202,7 +202,30 @@ static void declare_site(struct chrome_descriptions *all, const struct chrome_ro
 		   row->place.text, buf_text(&all->text), buf_text(&all->source));
 }
 
-/* The first site of a category and name says once where it is; any other says it in each event. */
+/* A site says once where it is. Its events then need nothing if it is the first of its category and
+ * name, and else its number. A site with no index is spelled out in each event. */
+static void settle_source(struct chrome_descriptions *all, const struct site *site,
+			  const struct chrome_row *row)
+{
+	uint64_t a = str_hash(buf_str(&all->text), 0), b = str_hash(buf_str(&all->text), 1);
+	bool is_first = !map_get(&all->names, a, b);
+	bool is_implied = is_first && site->level == LEVEL_INFO && !site->file.len && !site->line;
+
+	if (!is_implied)
+		add_source(&all->source, site);
+	if (!site->index)
+		return;
+	if (is_first)
+		map_put(&all->names, a, b, all);
+	else
+		add_int(&all->source, "site", ++all->numbered);
+	if (!is_implied)
+		declare_site(all, row);
+	all->source.len = 0;
+	if (!is_first)
+		add_int(&all->source, "site", all->numbered);
+}
+
 const struct chrome_label *chrome_describe_site(struct chrome_descriptions *all,
 						const struct site *site,
 						const struct chrome_row *row)
@@ -210,22 +233,9 @@ const struct chrome_label *chrome_describe_site(struct chrome_descriptions *all,
 	all->text.len = all->source.len = 0;
 	add_text(&all->text, "cat", site->category);
 	add_text(&all->text, "name", site->name);
-	add_source(&all->source, site);
-
-	struct str text = buf_str(&all->text);
-	uint64_t a = str_hash(text, 0), b = str_hash(text, 1);
-	bool is_first = !map_get(&all->names, a, b);
-	bool is_bare = site->level == LEVEL_INFO && !site->file.len && !site->line;
-	if (is_first && site->index) {
-		map_put(&all->names, a, b, all);
-		if (!is_bare)
-			declare_site(all, row);
-	}
-	if (is_first && (site->index || is_bare))
-		all->source.len = 0;
-
+	settle_source(all, site, row);
 	all->passing =
-		(struct chrome_label){ text, buf_str(&all->source),
+		(struct chrome_label){ buf_str(&all->text), buf_str(&all->source),
 				       str_equal(site->category, STR(CHROME_OVERHEAD_CATEGORY)) };
 	if (!site->index)
 		return &all->passing;

@@ -31,7 +31,8 @@ struct chrome_descriptions {
 	ARRAY(struct chrome_label) labels; /* by site */
 	ARRAY(struct chrome_row *) rows;   /* by track */
 	ARRAY(bool) processes;
-	struct map names; /* each label text that was used */
+	struct map names;  /* each label text that was used */
+	uint32_t numbered; /* sites that share theirs with an earlier one */
 	struct buf text, source;
 	struct chrome_label passing; /* of a site with no index */
 };

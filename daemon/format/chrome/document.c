@@ -163,6 +163,8 @@ static int in_object(struct tokens *tokens, enum token token, struct str text)
 
 	bool is_kernel = str_equal(text, STR(CHROME_KERNEL_TEXT));
 	bool is_events = str_equal(text, STR(CHROME_EVENTS));
+	if (str_equal(text, STR(CHROME_ORIGIN)) && !document->has_events)
+		chrome_builder_trust_order(document->builder);
 	tokens->take = is_events ? before_events : in_member;
 	tree_start(&document->members, text);
 	return is_kernel ? STOP : 0;
@@ -224,7 +226,10 @@ static int finish(struct document *document)
 		trace_note(document->input->trace,
 			   "%s is cut short at line %llu; the events before that were read",
 			   reader->name, (unsigned long long)document->feed.lines + 1);
-	chrome_builder_finish(document->builder, document->members.root);
+
+	int r = chrome_builder_finish(document->builder, document->members.root);
+	if (r < 0)
+		return r;
 	chrome_apply_members(document->input, document->members.root);
 	return document->kernel ? systrace_parser_finish(document->kernel) : 0;
 }

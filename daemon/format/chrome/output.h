@@ -39,6 +39,20 @@ static inline char *chrome_put_start(struct chrome_sink *self, char phase, struc
 	return chrome_put_time(at, chrome_file_time(self, ts_ns));
 }
 
+/* Notes how many open spans of `row` end just as this event happens inside them. */
+static inline void chrome_note_tie(struct chrome_sink *self, const struct chrome_row *row,
+				   int64_t ts_ns)
+{
+	size_t depth = row->open.len;
+
+	while (depth && UNLIKELY(row->open.items[depth - 1].end_ns == ts_ns))
+		depth--;
+	if (depth < row->open.len) {
+		chrome_add_key(&self->extra, STR("inside"));
+		chrome_add_int(&self->extra, (int64_t)(row->open.len - depth));
+	}
+}
+
 void chrome_start_event(struct chrome_sink *self, char phase, struct str label, struct str place,
 			int64_t ts_ns);
 /* Starts a member of the event's "weft" object. The caller appends its value to the result. */

@@ -88,17 +88,24 @@ static bool read_source(struct str args, struct site *site)
 	return true;
 }
 
+static const struct site *find_declared(const struct chrome_places *places, const struct site *like,
+					uint64_t number)
+{
+	return map_get(&places->declared, str_hash(like->category, number),
+		       str_hash(like->name, 0));
+}
+
 const struct site *chrome_find_site(struct chrome_places *places,
 				    const struct chrome_fields *fields, struct str name,
 				    struct site *room)
 {
 	*room = (struct site){ .level = LEVEL_INFO, .category = fields->category, .name = name };
 
-	bool has_source = fields->weft.len && read_source(fields->weft, room);
-	const struct site *site = has_source || !places->declared.len
-					  ? NULL
-					  : map_get(&places->declared, str_hash(room->category, 0),
-						    str_hash(name, 0));
+	const struct site *site = NULL;
+	if (places->declared.len)
+		site = find_declared(places, room, chrome_arg_int(fields->weft, STR("site"), 0));
+	if (fields->weft.len && read_source(fields->weft, room))
+		site = NULL;
 	return site ? site : trace_site(places->input->trace, room);
 }
 
@@ -112,8 +119,9 @@ static bool declare_site(struct chrome_places *places, struct str args)
 
 	const struct site *site = trace_site(places->input->trace, &like);
 	if (site->index)
-		map_put(&places->declared, str_hash(site->category, 0), str_hash(site->name, 0),
-			(void *)site);
+		map_put(&places->declared,
+			str_hash(site->category, chrome_arg_int(args, STR("site"), 0)),
+			str_hash(site->name, 0), (void *)site);
 	return site->index;
 }
 

@@ -9,7 +9,7 @@
 struct chrome_places {
 	struct input *input;
 	struct map threads;  /* by pid and tid */
-	struct map declared; /* sites, by category and name */
+	struct map declared; /* sites, by category, name and number */
 	cJSON *unknown;	     /* the metadata events that mean nothing to weft */
 	size_t unknown_bytes;
 };

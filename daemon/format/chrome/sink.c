@@ -48,10 +48,12 @@ static void write_span(struct chrome_sink *self, const struct event *event)
 	struct str place =
 		UNLIKELY(moves) ? chrome_move_to_overhead(self, event->track) : row->place;
 
+	chrome_note_tie(self, row, event->ts_ns);
+
 	char *at = chrome_put_start(self, 'X', label->text, place, event->ts_ns);
 	at = chrome_put_time(CHROME_PUT(at, ",\"dur\":"), event->dur_ns);
 	if (LIKELY(!(event->args.len || event->chain || event->flags || label->source.len ||
-		     moves))) {
+		     self->extra.len))) {
 		self->out->len = CHROME_PUT(at, "},\n") - self->out->data;
 	} else {
 		self->out->len = at - self->out->data;
@@ -110,6 +112,7 @@ static void write_instant(struct chrome_sink *self, const struct event *event)
 	struct chrome_row *row = chrome_row(&self->descriptions, event->track);
 	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
 
+	chrome_note_tie(self, row, event->ts_ns);
 	chrome_start_event(self, 'i', label->text, row->place, event->ts_ns);
 	if (event->track->kind == TRACK_PROCESS)
 		CHROME_ADD(self->out, ",\"s\":\"p\"");
