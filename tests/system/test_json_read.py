@@ -43,6 +43,7 @@ LAYOUTS = {
     "lines with commas": ",\n".join(LINES) + ",\n",
     "trailing comma": '{"traceEvents":[' + ",".join(LINES) + ",\n],}",
     "empty elements": "[{}," + ",".join(LINES) + ",{}]",
+    "whole numbers with a point": OBJECT.replace(b'"tid": 2', b'"tid": 2.0', 1),
     "unsorted": json.dumps(SPANS[::-1]),
     "byte order mark": b"\xef\xbb\xbf\n\n" + OBJECT,
     "gzip": gzip.compress(OBJECT),
@@ -56,6 +57,7 @@ LAYOUTS = {
 def test_every_layout_gives_the_same_spans(weft, layout):
     trace, said = convert(weft, LAYOUTS[layout])
     assert spans(trace) == [("outer", 10, 5), ("inner", 11, 1)]
+    assert {e["tid"] for e in events(trace, "X")} == {2}
     assert "cut short" not in said
 
 

@@ -22,8 +22,12 @@ def write(weft, trace_events, **keys):
     """Converts, checks that a second conversion changes nothing, and returns the result."""
     text = json.dumps({**keys, "traceEvents": trace_events}, ensure_ascii=False)
     (weft.tmp / "in.json").write_bytes(text.encode(errors="surrogateescape"))
-    (weft.tmp / "again").mkdir()
     weft.run("convert", "in.json", "-o", "out.json")
+    return assert_reads_back(weft)
+
+
+def assert_reads_back(weft):
+    (weft.tmp / "again").mkdir()
     weft.run("convert", "out.json", "-o", "again/out.json")
     trace = load_json(weft.tmp / "out.json")
     assert unordered(load_json(weft.tmp / "again/out.json")) == unordered(trace)
@@ -210,3 +214,9 @@ def test_kernel_events_travel_as_system_trace_events(weft):
            join process using (upid) where tid = 8""",
         "select ts from slice where name = 'read'",
     ) == [[["3000", "0", "7", "1"]], [["0"]]]
+
+
+def test_a_recording_of_every_kind_of_event_reads_back_the_same(weft):
+    weft.run("record", "-o", "out.json", "--", "showcase")
+    trace = assert_reads_back(weft)
+    assert {e["ph"] for e in trace["traceEvents"]} >= set("MXiCbesf")

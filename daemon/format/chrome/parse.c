@@ -101,7 +101,10 @@ static inline void set_id(struct chrome_id *id, struct buf *buf, struct str text
 	for (; digits < MIN(text.len, 10) && (uint8_t)(text.text[digits] - '0') < 10; digits++)
 		number = number * 10 + (text.text[digits] - '0');
 	id->given = true;
-	id->is_number = digits && digits == text.len && number <= INT32_MAX;
+	/* A table with a gap in a column is saved with "1.0" for 1. */
+	bool is_whole =
+		digits == text.len || (digits + 2 == text.len && IS(text.text + digits, ".0"));
+	id->is_number = digits && is_whole && number <= INT32_MAX;
 	id->number = id->is_number ? (int32_t)number : 0;
 	id->text = id->is_number ? (struct str){ 0 } : keep(buf, text);
 }

@@ -1,5 +1,7 @@
 #include "format/chrome/places.h"
 
+#include <math.h>
+
 #include "base/json.h"
 #include "format/chrome/print.h"
 #include "trace/fields.h"
@@ -25,6 +27,8 @@ int64_t chrome_arg_int(struct str args, struct str key, int64_t fallback)
 		return fallback;
 	if (arg.type == ARG_TEXT)
 		chrome_parse_number(arg.text, &arg);
+	if (arg.type == ARG_REAL && fabs(arg.real) < 0x1p63)
+		return (int64_t)arg.real;
 	return arg.type == ARG_INT || arg.type == ARG_BOOL ? arg.integer : fallback;
 }
 
