@@ -1,4 +1,4 @@
-#include "trace/pass.h"
+#include "trace/handover.h"
 
 #define WAITING_MAX 4096 /* flows on one track */
 
@@ -6,7 +6,7 @@
  * or 0 if the filter leaves the flow out. */
 static uint64_t find_owner(struct pass *pass, struct row *row, const struct event *flow)
 {
-	const struct frame *frame = row_top(row);
+	const struct frame *frame = row->top;
 	const struct chain *chain = flow->chain;
 
 	if (!chain && frame && frame->has_chain)
@@ -72,8 +72,8 @@ static void bind_flow(struct pass *pass, struct row *row, const struct event *fl
 static struct row *target_of(const struct pass *pass, struct row *row, const struct event *flow)
 {
 	struct row *lane = row->extra ? row->extra->last_lane : NULL;
-	const struct frame *moved = lane ? row_top(lane) : NULL;
-	const struct frame *own = row_top(row);
+	const struct frame *moved = lane ? lane->top : NULL;
+	const struct frame *own = row->top;
 
 	if (!moved || moved->ordinal != row->extra->last_lane_ordinal)
 		return row;

@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "trace/pass.h"
+#include "trace/handover.h"
 
-static void mark_seen(struct pass *pass, struct row *row)
+void handover_mark_seen(struct pass *pass, struct row *row)
 {
 	const struct process *process = row->track->process;
 	struct replay *replay = pass->plan.replay;
@@ -15,22 +15,6 @@ static void mark_seen(struct pass *pass, struct row *row)
 	pass->processes.items[process->index].seen = true;
 }
 
-static inline void deliver(struct pass *pass, struct row *row, const struct event *event)
-{
-	struct sink *sink = pass->plan.sink;
-
-	if (UNLIKELY(!row->seen))
-		mark_seen(pass, row);
-	pass->plan.replay->events++;
-
-	int r = sink->event(sink, event);
-
-	if (UNLIKELY(r < 0)) {
-		pass->error = r;
-		pass->phase = PHASE_AFTER;
-	}
-}
-
 /* Whether an event that `passes` the filter is in the window too. Counts it if not. */
 static bool admit(struct pass *pass, bool passes)
 {
@@ -38,18 +22,6 @@ static bool admit(struct pass *pass, bool passes)
 		return true;
 	pass->plan.replay->filtered++;
 	return false;
-}
-
-static inline void describe(struct event *event, const struct row *row, const struct frame *frame)
-{
-	event->depth = frame->depth;
-	event->track = row->track;
-	event->site = frame->site;
-	event->args = (struct str){ frame->args_len ? row->args.data + frame->args_at : NULL,
-				    frame->args_len };
-	event->chain = frame->has_chain ? &frame->chain : NULL;
-	event->id = frame->id;
-	event->other = frame->other;
 }
 
 static void append_args(struct pass *pass, struct event *event, struct str more)
@@ -60,7 +32,7 @@ static void append_args(struct pass *pass, struct event *event, struct str more)
 	event->args = buf_str(&pass->args);
 }
 
-static void foresee(struct pass *pass, struct event *begin, const struct frame *frame)
+void handover_foresee(struct pass *pass, struct event *begin, const struct frame *frame)
 {
 	const struct plan *plan = &pass->plan;
 	const struct fate *fate = foresight_get(plan->foresight, frame->ordinal, plan->with_ends);
@@ -80,45 +52,11 @@ static void foresee(struct pass *pass, struct event *begin, const struct frame *
 		append_args(pass, begin, buf_str(&fate->end_args));
 }
 
-void handover_begin(struct pass *pass, struct row *row, const struct frame *frame)
-{
-	struct event *begin = &pass->begin;
-
-	if (pass->phase != PHASE_OPEN)
-		return;
-	describe(begin, row, frame);
-	begin->ts_ns = frame->start_ns;
-	if (pass->plan.foresight)
-		foresee(pass, begin, frame);
-	pass->plan.replay->spans++;
-	deliver(pass, row, begin);
-}
-
-static void end_unseen(struct pass *pass, const struct frame *frame, unsigned flags,
-		       struct str args)
-{
-	const struct plan *plan = &pass->plan;
-
-	if (pass->phase == PHASE_FIRST && plan->with_ends)
-		foresight_put_end(plan->foresight, frame->ordinal, pass->now_ns - frame->start_ns,
-				  flags, args);
-	else if (pass->phase == PHASE_BEFORE || frame->start_ns > plan->to_ns)
-		plan->replay->filtered += 2;
-}
-
-void handover_end(struct pass *pass, struct row *row, const struct frame *frame, unsigned flags,
-		  struct str args)
+void handover_extend_end(struct pass *pass, struct row *row, const struct frame *frame,
+			 struct str args)
 {
 	struct event *end = &pass->end;
 
-	if (pass->phase != PHASE_OPEN)
-		return end_unseen(pass, frame, flags, args);
-	describe(end, row, frame);
-	end->flags = flags;
-	end->ts_ns = pass->now_ns;
-	end->dur_ns = pass->now_ns - frame->start_ns;
-	end->begin_args_len = frame->args_len;
-	end->flows_in_len = 0;
 	if (args.len)
 		append_args(pass, end, args);
 	if (row->extra && row->extra->reaching.len > frame->arrows_at) {
@@ -126,7 +64,6 @@ void handover_end(struct pass *pass, struct row *row, const struct frame *frame,
 		end->flows_in_len = row->extra->reaching.len - frame->arrows_at;
 		row->extra->reaching.len = frame->arrows_at;
 	}
-	deliver(pass, row, end);
 }
 
 /* What all events without a duration have in common. */
@@ -169,7 +106,7 @@ void handover_instant(struct pass *pass, struct row *row, const struct event *ev
 		instant.flows_in = fate->reaching.items;
 		instant.flows_in_len = fate->reaching.len;
 	}
-	deliver(pass, row, &instant);
+	handover_deliver(pass, row, &instant);
 }
 
 void handover_counter(struct pass *pass, struct row *row, const struct event *event)
@@ -189,7 +126,7 @@ void handover_counter(struct pass *pass, struct row *row, const struct event *ev
 	struct event counter = point(pass, row, EVENT_COUNTER, event);
 
 	counter.flags = event->flags & EVENT_REAL;
-	deliver(pass, row, &counter);
+	handover_deliver(pass, row, &counter);
 }
 
 void handover_kernel(struct pass *pass, struct row *row, const struct event *event)
@@ -214,8 +151,8 @@ void handover_kernel(struct pass *pass, struct row *row, const struct event *eve
 	kernel.cpu = event->cpu;
 	kernel.priority = event->priority;
 	if (!other->seen)
-		mark_seen(pass, other);
-	deliver(pass, row, &kernel);
+		handover_mark_seen(pass, other);
+	handover_deliver(pass, row, &kernel);
 }
 
 void handover_flow_out(struct pass *pass, struct row *row, const struct event *event,
@@ -229,7 +166,7 @@ void handover_flow_out(struct pass *pass, struct row *row, const struct event *e
 
 	for (size_t i = 0; i < fate->leaving.len && !pass->error; i++) {
 		out.id = fate->leaving.items[i];
-		deliver(pass, row, &out);
+		handover_deliver(pass, row, &out);
 	}
 }
 
@@ -256,7 +193,7 @@ void handover_flow_in(struct pass *pass, struct row *row, const struct event *ev
 
 		ARRAY_PUSH(extra->reaching, arrow.id);
 	}
-	deliver(pass, row, &in);
+	handover_deliver(pass, row, &in);
 }
 
 /* Queues the shown spans that are open, by their ordinal, or by its negative. */

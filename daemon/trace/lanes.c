@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "trace/pass.h"
+#include "trace/handover.h"
 
 /* The lanes of one owner and name. */
 struct lane_pool {

@@ -2,7 +2,8 @@
  * A stream is open only from its start to its end, so memory follows the streams that overlap.
  *
  * Open streams meet in a tournament tree. Busy threads interleave at random, so its matches are
- * played without branches. A stream that keeps winning skips the tree until its rival's time. */
+ * played without branches, on keys of one word: the time since `base_ns`, above the slot. A stream
+ * that keeps winning skips the tree until its rival's time. */
 #pragma once
 #include "trace/registry.h"
 
@@ -12,23 +13,22 @@ struct cursor {
 	struct stream *stream;
 	struct input *input;
 	int64_t offset_ns;
-	int64_t ts_ns; /* of `event`, on the merged clock */
-	uint64_t tag;  /* the stream's number, which decides ties, above its slot in the tree */
+	int64_t ts_ns;	 /* of `event`, on the merged clock */
+	uint32_t slot;	 /* in the tree; it decides ties */
+	struct row *row; /* for the merge's user; starts as NULL */
 	struct event event;
-};
-
-struct contender {
-	int64_t ts_ns;
-	uint64_t tag;
 };
 
 struct merge {
 	struct cursor *top; /* holds the current event */
 	int64_t rival_ns;   /* `top` stays on top before this */
-	int64_t start_ns;   /* of the next stream to open */
+	int64_t base_ns;
+	int64_t far_ns;	      /* keys tell no times apart from here on */
+	uint64_t regroup_key; /* at `far_ns`, or where the next stream opens */
 	unsigned streak;
-	size_t slots;		/* a power of two */
-	struct contender *tree; /* the winner at 1, and slot i at `slots` + i */
+	unsigned slot_bits;
+	size_t slots;	/* 1 << slot_bits, or 0 */
+	uint64_t *tree; /* the winner at 1, and slot i at `slots` + i */
 	struct cursor **cursors;
 	ARRAY(uint32_t) free_slots;
 	ARRAY(struct waiting) waiting; /* the unopened streams, latest first */
@@ -47,21 +47,21 @@ void merge_free(struct merge *merge);
 int merge_regroup(struct merge *merge, int r);
 void merge_find_rival(struct merge *merge);
 
-/* Enters a new time for one slot, and returns the overall winner. */
-static inline struct contender merge_play(struct merge *merge, struct contender best)
+static inline uint64_t merge_key(const struct merge *merge, int64_t ts_ns, uint32_t slot)
 {
-	struct contender *tree = merge->tree;
-	size_t at = merge->slots + (uint32_t)best.tag;
+	return (uint64_t)(MIN(ts_ns, merge->far_ns) - merge->base_ns) << merge->slot_bits | slot;
+}
 
-	for (; at > 1; at /= 2) {
-		struct contender other = tree[at ^ 1];
-		uint64_t loses = -(uint64_t)(other.ts_ns < best.ts_ns + (other.tag < best.tag));
+/* Enters a new key for one slot, and returns the overall winner. */
+static inline uint64_t merge_play(struct merge *merge, uint32_t slot, uint64_t key)
+{
+	uint64_t *tree = merge->tree;
 
-		tree[at] = best;
-		best.ts_ns ^= (best.ts_ns ^ other.ts_ns) & (int64_t)loses;
-		best.tag ^= (best.tag ^ other.tag) & loses;
+	for (size_t at = merge->slots + slot; at > 1; at /= 2) {
+		tree[at] = key;
+		key = MIN(key, tree[at ^ 1]);
 	}
-	return tree[1] = best;
+	return tree[1] = key;
 }
 
 /* Returns 1 with the next event in merge->top, 0 at the end, or -errno. */
@@ -80,13 +80,13 @@ static inline int merge_next(struct merge *merge)
 	}
 	top->ts_ns = MIN(ts_ns, TIME_LIMIT);
 
-	struct contender winner = merge_play(merge, (struct contender){ top->ts_ns, top->tag });
+	uint64_t winner = merge_play(merge, top->slot, merge_key(merge, top->ts_ns, top->slot));
 
-	if (UNLIKELY(winner.ts_ns >= merge->start_ns))
+	if (UNLIKELY(winner >= merge->regroup_key))
 		return merge_regroup(merge, r);
-	merge->top = merge->cursors[(uint32_t)winner.tag];
+	merge->top = merge->cursors[winner & (merge->slots - 1)];
 	merge->rival_ns = INT64_MIN;
-	merge->streak = (merge->streak + 1) & -(unsigned)(winner.tag == top->tag);
+	merge->streak = (merge->streak + 1) & -(unsigned)(merge->top == top);
 	if (UNLIKELY(merge->streak == MERGE_STREAK))
 		merge_find_rival(merge);
 	return 1;

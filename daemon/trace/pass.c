@@ -1,4 +1,4 @@
-#include "trace/pass.h"
+#include "trace/handover.h"
 
 #define PROGRESS_EVENTS 0x10000
 
@@ -19,17 +19,15 @@ static void set_timer(struct pass *pass, int64_t ns, enum timer timer, uint64_t 
 	pass->due_ns = MIN(pass->due_ns, ns);
 }
 
-static void extend_input(struct pass *pass, const struct input *input, int64_t end_ns)
+static void extend_input(struct pass_input *input, int64_t end_ns)
 {
-	struct pass_input *state = &pass->inputs[input->index];
-
-	state->end_ns = MAX(state->end_ns, end_ns);
+	input->end_ns = MAX(input->end_ns, end_ns);
 }
 
 void pass_expire_at(struct pass *pass, struct row *row, int64_t end_ns)
 {
 	set_timer(pass, end_ns, TIMER_SPAN, pass->ordinal, row);
-	extend_input(pass, row->track->input, end_ns);
+	extend_input(row->input, end_ns);
 }
 
 static void join_process(struct pass *pass, struct row *row, struct process *process)
@@ -43,7 +41,7 @@ static void join_process(struct pass *pass, struct row *row, struct process *pro
 		if (end_ns >= pass->now_ns)
 			set_timer(pass, end_ns, TIMER_PROCESS, process->index, process);
 		if (!input->has_end)
-			extend_input(pass, input, end_ns);
+			extend_input(row->input, end_ns);
 	}
 	row->next_of_process = state->rows;
 	state->rows = row;
@@ -55,6 +53,7 @@ struct row *pass_add_row(struct pass *pass, struct track *track)
 	struct row *row = MEM_NEW(struct row);
 
 	row->track = track;
+	row->input = input;
 	row->selected = selection_has_track(pass->plan.selection, track);
 	row->next_of_input = input->rows;
 	input->rows = row;
@@ -162,18 +161,13 @@ static void on_drained(struct merge *merge, const struct cursor *cursor)
 {
 	struct pass *pass = CONTAINER_OF(merge, struct pass, merge);
 	struct pass_input *input = &pass->inputs[cursor->input->index];
-	const struct track *track = cursor->event.track;
 
-	if (track && track->index < pass->rows.len) {
-		struct row *row = pass->rows.items[track->index];
-
-		/* Of very many short threads, only the live ones keep a stack. */
-		if (row && !row->frames.len)
-			spans_free(row);
-	}
+	/* Of very many short threads, only the live ones keep a stack. */
+	if (cursor->row && !cursor->row->top)
+		spans_free(cursor->row);
 	if (--input->streams)
 		return;
-	extend_input(pass, cursor->input, pass->now_ns);
+	extend_input(input, pass->now_ns);
 	pass->end_ns = MAX(pass->end_ns, input->end_ns);
 	set_timer(pass, input->end_ns, TIMER_INPUT, cursor->input->index, input);
 }
@@ -228,7 +222,7 @@ static void take_unnamed(struct pass *pass, struct row *row, const struct event 
 	take_other(pass, row, &named);
 }
 
-static inline void take(struct pass *pass, const struct cursor *cursor)
+static inline void take(struct pass *pass, struct cursor *cursor)
 {
 	const struct event *event = &cursor->event;
 
@@ -236,8 +230,10 @@ static inline void take(struct pass *pass, const struct cursor *cursor)
 		fire_timer(pass);
 	pass->now_ns = cursor->ts_ns;
 
-	struct row *row = pass_row(pass, event->track);
+	struct row *row = cursor->row;
 
+	if (UNLIKELY(!row || row->track != event->track))
+		row = cursor->row = pass_row(pass, event->track);
 	if (event->kind == EVENT_END)
 		spans_end(pass, row, event);
 	else if (UNLIKELY(!event->site) && needs_site(event->kind))
@@ -290,7 +286,7 @@ static uint64_t add_inputs(struct pass *pass, const struct trace *trace)
 
 		pass->inputs[i].streams = source->streams.len;
 		if (input->has_end)
-			extend_input(pass, input,
+			extend_input(&pass->inputs[i],
 				     time_add(input->end_ns, pass->plan.offsets_ns[i]));
 		pass->end_ns = MAX(pass->end_ns, pass->inputs[i].end_ns);
 		for (size_t j = 0; j < source->streams.len; j++)

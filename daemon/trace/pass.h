@@ -14,6 +14,8 @@
 #include "trace/origins.h"
 #include "trace/selection.h"
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 /* An open span. */
 struct frame {
 	int64_t start_ns;
@@ -64,6 +66,7 @@ struct row_extra {
 /* The state of one track. */
 struct row {
 	struct track *track;
+	struct frame *top; /* the last of `frames`, or NULL */
 	ARRAY(struct frame) frames;
 	struct buf args;
 	struct row_extra *extra;
@@ -72,6 +75,7 @@ struct row {
 	bool seen;	  /* by the sink */
 	uint64_t instant; /* the ordinal of the last shown event, if that is an instant */
 	int64_t instant_ns;
+	struct pass_input *input;
 	struct row *next_of_process, *next_of_input;
 };
 
@@ -160,11 +164,6 @@ static inline bool pass_shows(struct pass *pass, const struct row *row, const st
 	return selection_has_event(selection, row->track->kind == TRACK_CPU ? NULL : site, chain);
 }
 
-static inline struct frame *row_top(const struct row *row)
-{
-	return row->frames.len ? &row->frames.items[row->frames.len - 1] : NULL;
-}
-
 /* spans.c. All act at pass->now_ns. */
 void spans_begin(struct pass *pass, struct row *row, const struct event *event);
 void spans_complete(struct pass *pass, struct row *row, const struct event *event);
@@ -197,19 +196,3 @@ void flows_add(struct pass *pass, struct row *row, const struct event *event);
 /* Binds those flows that wait on `row` for this occasion to the innermost span of `target`. */
 void flows_bind_waiting(struct pass *pass, struct row *row, struct row *target,
 			enum binding occasion);
-
-/* handover.c */
-void handover_open(struct pass *pass, bool carry);
-void handover_close(struct pass *pass);
-void handover_begin(struct pass *pass, struct row *row, const struct frame *frame);
-/* `args` are the end's own. */
-void handover_end(struct pass *pass, struct row *row, const struct frame *frame, unsigned flags,
-		  struct str args);
-void handover_instant(struct pass *pass, struct row *row, const struct event *event);
-void handover_counter(struct pass *pass, struct row *row, const struct event *event);
-void handover_kernel(struct pass *pass, struct row *row, const struct event *event);
-void handover_flow_out(struct pass *pass, struct row *row, const struct event *event,
-		       uint64_t ordinal);
-/* `owner` is the ordinal of the span or instant that the arrow reaches. */
-void handover_flow_in(struct pass *pass, struct row *row, const struct event *event,
-		      const struct origin *origin, uint64_t owner);

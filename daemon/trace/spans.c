@@ -1,4 +1,4 @@
-#include "trace/pass.h"
+#include "trace/handover.h"
 
 #define GHOSTS_MAX 256
 #define SPAN_FLAGS (EVENT_UNFINISHED | EVENT_TRUNCATED)
@@ -31,9 +31,9 @@ static void add_ghost(struct row *row, uint64_t ordinal, const struct site *site
 	ghosts[at] = (struct ghost){ ordinal, name_hash(site) };
 }
 
-static inline void pop(struct pass *pass, struct row *row, unsigned flags, struct str args)
+static ALWAYS_INLINE void pop(struct pass *pass, struct row *row, unsigned flags, struct str args)
 {
-	struct frame *frame = &row->frames.items[row->frames.len - 1];
+	struct frame *frame = row->top;
 
 	if (UNLIKELY(row->extra) && row->extra->waiting.len)
 		flows_bind_waiting(pass, row, row, BINDING_END);
@@ -45,14 +45,15 @@ static inline void pop(struct pass *pass, struct row *row, unsigned flags, struc
 		free((void *)frame->site);
 	row->depth = frame->depth;
 	row->args.len = frame->args_at;
-	if (!--row->frames.len && UNLIKELY(row->extra) && row->extra->pool)
+	row->top = --row->frames.len ? frame - 1 : NULL;
+	if (UNLIKELY(row->extra) && !row->top && row->extra->pool)
 		lanes_release(pass, row);
 }
 
 /* Ends the innermost span because one around it ends. */
 static void cut(struct pass *pass, struct row *row)
 {
-	const struct frame *frame = row_top(row);
+	const struct frame *frame = row->top;
 
 	if (!frame->whole)
 		add_ghost(row, frame->ordinal, frame->site);
@@ -68,7 +69,7 @@ static bool is_due(const struct pass *pass, const struct frame *frame)
 /* Ends the innermost span, as planned if it is a whole one whose time has come. */
 static void pop_or_cut(struct pass *pass, struct row *row)
 {
-	const struct frame *frame = row_top(row);
+	const struct frame *frame = row->top;
 
 	if (frame->whole && is_due(pass, frame))
 		pop(pass, row, 0, (struct str){ 0 });
@@ -78,7 +79,7 @@ static void pop_or_cut(struct pass *pass, struct row *row)
 
 void spans_expire(struct pass *pass, struct row *row)
 {
-	while (is_due(pass, row_top(row)))
+	while (is_due(pass, row->top))
 		pop_or_cut(pass, row);
 }
 
@@ -92,13 +93,14 @@ void spans_abandon(struct pass *pass, struct row *row)
 		pop(pass, row, EVENT_UNFINISHED, (struct str){ 0 });
 }
 
-static inline void push(struct pass *pass, struct row *row, const struct event *event,
-			int64_t limit_ns)
+static ALWAYS_INLINE void push(struct pass *pass, struct row *row, const struct event *event,
+			       int64_t limit_ns)
 {
 	ARRAY_RESERVE(row->frames, row->frames.len + 1);
 
 	struct frame *frame = &row->frames.items[row->frames.len++];
 
+	row->top = frame;
 	frame->start_ns = pass->now_ns;
 	frame->limit_ns = limit_ns;
 	frame->ordinal = ++pass->ordinal;
@@ -136,7 +138,7 @@ static void leave_out(struct pass *pass, struct row *row, const struct event *ev
 
 static inline int64_t limit_of(const struct row *row)
 {
-	return row->frames.len ? row_top(row)->limit_ns : TIME_NEVER;
+	return row->top ? row->top->limit_ns : TIME_NEVER;
 }
 
 void spans_begin(struct pass *pass, struct row *row, const struct event *event)
@@ -213,14 +215,14 @@ static bool uncover(struct pass *pass, struct row *row, const struct event *even
 		pass_repair(pass, REPAIR_STRAY_END);
 		return false;
 	}
-	while (row_top(row) != frame)
+	while (row->top != frame)
 		pop_or_cut(pass, row);
 	return true;
 }
 
 void spans_end(struct pass *pass, struct row *row, const struct event *event)
 {
-	const struct frame *top = row_top(row);
+	const struct frame *top = row->top;
 
 	if (LIKELY(top && !top->whole && !row->extra &&
 		   (!event->site || event->site == top->site)) ||

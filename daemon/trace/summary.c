@@ -116,13 +116,11 @@ void input_restore_summary(struct input *input, const cJSON *summary)
 	input->filtered = get_count(json_get(summary, "events"), "filtered");
 	for (size_t i = 0; i < REPAIR_COUNT; i++)
 		input->repairs[i] += get_count(json_get(summary, "repairs"), repair_names[i]);
-	cJSON_ArrayForEach(item, processes)
-	{
+	cJSON_ArrayForEach (item, processes) {
 		if (json_get(item, "pid"))
 			restore_process(input, item);
 	}
-	cJSON_ArrayForEach(item, notes)
-	{
+	cJSON_ArrayForEach (item, notes) {
 		if (cJSON_IsString(item))
 			trace_note(input->trace, "%s", item->valuestring);
 	}

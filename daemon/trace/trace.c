@@ -12,7 +12,7 @@ enum {
 	KEY_PROCESS,
 	KEY_DEVICE,
 	KEY_THREAD,
-	KEY_TID,
+	KEY_RENAMED,
 	KEY_IDLE,
 	KEY_CPU,
 	KEY_TRACK
@@ -298,6 +298,12 @@ struct track *process_thread(struct process *process, int32_t tid)
 	return thread ? thread : process_new_thread(process, tid);
 }
 
+static bool had_tid(struct input *input, int32_t tid)
+{
+	return map_get(&registry_of(input->trace)->tids, tid, 0) == input ||
+	       find(input, KEY_RENAMED, input, tid);
+}
+
 struct track *process_new_thread(struct process *process, int32_t tid)
 {
 	struct input *input = process->input;
@@ -306,12 +312,14 @@ struct track *process_new_thread(struct process *process, int32_t tid)
 
 	thread->real_tid = thread->input_tid = tid;
 	thread->tid = tid == process->real_pid ? process->pid : tid;
-	if (!thread->tid || !claim(&registry->tids, thread->tid)) {
+	if (thread->tid && !map_get(&registry->tids, thread->tid, 0)) {
+		map_put(&registry->tids, thread->tid, 0, input);
+	} else {
 		thread->tid = derive_id(registry, &registry->tids, tid);
-		if (find(input, KEY_TID, input, tid))
-			input->repairs[REPAIR_REUSED_TID]++;
+		input->repairs[REPAIR_REUSED_TID] += had_tid(input, tid);
 	}
-	remember(input, KEY_TID, input, tid, thread);
+	if (thread->tid != tid)
+		remember(input, KEY_RENAMED, input, tid, thread);
 	return remember(input, KEY_THREAD, process, tid, thread);
 }
 

@@ -403,6 +403,23 @@ START_TEST(streams_are_open_only_while_they_have_events)
 }
 END_TEST
 
+START_TEST(streams_merge_across_the_whole_range_of_time)
+{
+	for (unsigned seed = 0; seed < 100; seed++) {
+		struct world world;
+
+		world_init(&world, seed);
+		for (unsigned i = 0; i <= seed; i++)
+			add_ticker(&world, (int64_t)draw(&world, TIME_LIMIT) / 4 * (i % 3 - 1LL),
+				   1 + (int64_t)draw(&world, TIME_LIMIT >> (3 + seed % 8)), 4);
+		witness_replay(&world.witness, world.trace, NULL, false);
+		ck_assert_uint_eq(world.witness.result.spans, 4 * (seed + 1));
+		ck_assert_uint_eq(world.witness.result.repairs[REPAIR_OUT_OF_ORDER], 0);
+		world_free(&world);
+	}
+}
+END_TEST
+
 START_TEST(time_that_goes_back_on_a_stream_is_clamped_and_counted)
 {
 	struct world world;
@@ -458,5 +475,6 @@ END_TEST
 UNIT_SUITE(replay_model, sound_traces_come_out_as_the_naive_model_says,
 	   any_input_comes_out_nested_and_alike_for_every_sink, async_lanes_follow_peak_concurrency,
 	   streams_are_open_only_while_they_have_events,
+	   streams_merge_across_the_whole_range_of_time,
 	   time_that_goes_back_on_a_stream_is_clamped_and_counted,
 	   ends_are_foreseen_however_far_away, names_past_the_cap_still_come_out)
