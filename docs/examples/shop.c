@@ -20,7 +20,7 @@ enum {
 	CLIENTS = 2,
 	WORDS = 16,
 	FILE_SIZE = 1 << 20,
-	SCANS_BETWEEN_COMPACTIONS = 6,
+	SCANS_BETWEEN_COMPACTIONS = 5,
 };
 
 struct message {

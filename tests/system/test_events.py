@@ -53,8 +53,10 @@ def test_perfetto_shows_what_the_program_said(weft, name):
         ARROWS,
         "select count(*), count(distinct track_id), min(dur) > 0 from slice where name = 'request'",
         "select value from counter order by ts",
-        """select s.name, s.dur / 2, t.name, p.name from slice s join thread_track k
-           on s.track_id = k.id join thread t using (utid) join process p using (upid)
+        """select s.name, s.dur / 2, coalesce(t.name, row.name), p.name from slice s
+           left join thread_track k on s.track_id = k.id left join thread t using (utid)
+           left join process_track row on s.track_id = row.id
+           join process p on p.upid = coalesce(t.upid, row.upid)
            where s.category = 'kernel' order by ts""",
         "select name from slice where name glob 'ProfilerStep*' order by ts",
         """select distinct p.name, t.name from slice s join thread_track k on s.track_id = k.id
