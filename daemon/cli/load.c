@@ -1,12 +1,14 @@
 #include "cli/load.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/units.h"
 #include "base/when.h"
 #include "cli/live.h"
+#include "cli/meter.h"
 #include "cli/unmatched.h"
 #include "format/format.h"
 #include "trace/fields.h"
@@ -148,6 +150,22 @@ static int fit_filter(struct trace *trace)
 	return status ? status : check_window();
 }
 
+struct reading {
+	struct progress progress;
+	struct meter meter;
+};
+
+/* Leaves the cursor at the start of the meter, so that an error is written over it. */
+static int report_reading(struct progress *progress, double done)
+{
+	struct meter *meter = &CONTAINER_OF(progress, struct reading, progress)->meter;
+	int r = meter->progress.report(&meter->progress, done);
+
+	if (meter->drawn)
+		fputc('\r', stderr);
+	return r;
+}
+
 static int read_inputs(struct trace *trace, int count, char **paths)
 {
 	if (!count) {
@@ -157,7 +175,11 @@ static int read_inputs(struct trace *trace, int count, char **paths)
 		return status ? status : live_load(trace, fd);
 	}
 	for (int i = 0; i < count; i++) {
-		if (format_read(trace, paths[i], NULL) < 0)
+		struct reading reading = { { report_reading }, meter_start("reading") };
+		int r = format_read(trace, paths[i], &reading.progress);
+
+		meter_clear(&reading.meter);
+		if (r < 0)
 			return EXIT_FAILED;
 	}
 	return EXIT_DONE;
