@@ -15,11 +15,9 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 		pass->plan.replay->filtered++;
 		return 0;
 	}
-	if (row->depth) {
-		while (!frame->shown)
-			frame--;
-		return frame->ordinal;
-	}
+	for (size_t i = row->frames.len; i--;)
+		if (row->frames.items[i].shown)
+			return row->frames.items[i].ordinal;
 	if (row->instant && row->instant_ns == pass->now_ns)
 		return row->instant;
 	handover_instant(pass, row,

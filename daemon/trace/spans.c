@@ -215,7 +215,7 @@ static bool uncover(struct pass *pass, struct row *row, const struct event *even
 		pass_repair(pass, REPAIR_STRAY_END);
 		return false;
 	}
-	while (row->top != frame)
+	while (row->top && row->top != frame)
 		pop_or_cut(pass, row);
 	return true;
 }
