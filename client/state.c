@@ -121,12 +121,8 @@ static bool is_wanted(const char *filters, const char *category)
 {
 	int level = encoder_level(&category);
 
-	if (*filters && !strcmp(category, WIRE_OWN_CATEGORY))
-		return true;
-	for (; *filters; filters += strlen(filters) + 1)
-		if (level >= *filters - 1 && filter_allows(filters + 1, category, strlen(category)))
-			return true;
-	return false;
+	return !strcmp(category, WIRE_OWN_CATEGORY) ||
+	       filter_is_wanted(filters, FILTER_OWN_UID, level, category, strlen(category));
 }
 
 struct settings weft_state_read(const char *category)
@@ -147,7 +143,8 @@ struct settings weft_state_read(const char *category)
 		settings.clock_era = config->clock_era;
 		settings.clock = config->clock;
 		settings.writers_wait = config->writers_wait;
-		settings.recording = config->daemon_id && config->filters[0];
+		settings.recording =
+			config->daemon_id && filter_has_consumer(config->filters, FILTER_OWN_UID);
 		settings.wanted =
 			settings.recording && category && is_wanted(config->filters, category);
 		atomic_thread_fence(memory_order_acquire);

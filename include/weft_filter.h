@@ -7,6 +7,12 @@
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FILTER_SCOPED 0x40
+#define FILTER_OWN_UID (-1)
 
 static inline int filter_fold(char c)
 {
@@ -67,4 +73,42 @@ static inline bool filter_allows(const char *filter, const char *category, size_
 			on = !excludes;
 	}
 	return on;
+}
+
+/* Takes the next consumer that concerns `uid` off the list in a wire_config. Returns its filter and
+ * its lowest level, or NULL at the end. */
+static inline const char *filter_next_consumer(const char **list, int64_t uid, int *level)
+{
+	for (char head; (head = **list);) {
+		const char *filter = *list + 1;
+		uint32_t only = 0;
+
+		*list += strlen(*list) + 1;
+		*level = (head & ~FILTER_SCOPED) - 1;
+		if (!(head & FILTER_SCOPED))
+			return filter;
+		for (; *filter >= '0' && *filter <= '9'; filter++)
+			only = only * 10 + (uint32_t)(*filter - '0');
+		if (only == (uid == FILTER_OWN_UID ? geteuid() : uid))
+			return filter;
+	}
+	return NULL;
+}
+
+static inline bool filter_has_consumer(const char *list, int64_t uid)
+{
+	int level;
+
+	return filter_next_consumer(&list, uid, &level) != NULL;
+}
+
+static inline bool filter_is_wanted(const char *list, int64_t uid, int level, const char *category,
+				    size_t category_len)
+{
+	int lowest;
+
+	for (const char *filter; (filter = filter_next_consumer(&list, uid, &lowest));)
+		if (level >= lowest && filter_allows(filter, category, category_len))
+			return true;
+	return false;
 }

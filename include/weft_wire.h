@@ -45,7 +45,9 @@ struct wire_config {
 	uint8_t writers_wait; /* for room in a full pool, while the daemon makes progress */
 	uint8_t reserved[50];
 	/* For each consumer its lowest level plus 1, its category filter and a NUL; then a NUL. An
-	 * event is recorded if any of them wants it. The last bytes are always NUL. */
+	 * event is recorded if any of them wants it. With FILTER_SCOPED in the level, a decimal uid
+	 * and a comma come before the filter, which is only for that user. The last bytes are
+	 * always NUL. */
 	char filters[8000];
 };
 

@@ -125,7 +125,7 @@ static int send_request(int fd, const cJSON *request)
 		sent = socket_send(fd, line.data + done, line.len - done, -1);
 	buf_free(&line);
 	/* A daemon that refuses us hangs up at once, but leaves its reason to be read. */
-	return sent < 0 && sent != -EPIPE ? (int)sent : 0;
+	return sent < 0 && sent != -EPIPE && sent != -ECONNRESET ? (int)sent : 0;
 }
 
 static int receive_line(int fd, struct buf *line, int *passed_fd)
@@ -137,7 +137,8 @@ static int receive_line(int fd, struct buf *line, int *passed_fd)
 	while (!line->len || line->data[line->len - 1] != '\n') {
 		ssize_t len = socket_receive(fd, buf_reserve(line, STEP), STEP, passed_fd);
 
-		if (len <= 0 && len != -EINTR)
+		/* A reset is reported once, ahead of what was sent before it. */
+		if (len <= 0 && len != -EINTR && len != -ECONNRESET)
 			return len ? (int)len : -ECONNRESET;
 		line->len += MAX(len, 0);
 	}

@@ -31,6 +31,8 @@ static int spool(struct connection *connection, struct snapshot **out)
 					    .fd = file_scratch(file_scratch_dir()),
 					    .follow = true };
 
+	if (!connection->is_admin)
+		request.max_bytes = MAX(connection->server->settings->user_capture_bytes, 1);
 	return request.fd < 0 ? request.fd
 			      : snapshot_begin(out, connection->server->store, &request);
 }
@@ -51,6 +53,9 @@ void request_capture(struct connection *connection, const cJSON *request)
 				"this connection has a capture already (end it with 'cut')");
 		return;
 	}
+
+	if (!connection_may_copy(connection))
+		return;
 
 	struct capture *capture = connection->capture = MEM_NEW(struct capture);
 	capture->server = connection->server;
@@ -78,6 +83,9 @@ void request_cut(struct connection *connection, const cJSON *request)
 		return;
 	}
 
+	if (json_get_bool(request, "go_on") && !connection_may_copy(connection))
+		return;
+
 	int fd = snapshot_finish(capture->snapshot,
 				 server_catch_up(capture->server, POOL_FOR_A_DUMP));
 	int overflow = snapshot_overflow(capture->snapshot);
@@ -92,6 +100,9 @@ void request_cut(struct connection *connection, const cJSON *request)
 
 	cJSON *reply = cJSON_CreateObject();
 	if (overflow)
-		cJSON_AddStringToObject(reply, "overflow", strerror(-overflow));
+		cJSON_AddStringToObject(reply, "overflow",
+					overflow == -EDQUOT
+						? "the daemon's user-capture-size was reached"
+						: strerror(-overflow));
 	connection_reply(connection, reply, fd);
 }

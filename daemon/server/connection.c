@@ -7,6 +7,7 @@
 #include "base/socket.h"
 #include "server/capture.h"
 #include "server/copy.h"
+#include "server/handout.h"
 #include "server/request.h"
 
 static void connection_free(struct connection *connection)
@@ -15,6 +16,9 @@ static void connection_free(struct connection *connection)
 	capture_free(connection->capture);
 	list_remove(&connection->link);
 	watch_close(&connection->watch);
+	quota_release(&connection->charge);
+	quota_release(&connection->reply_charge);
+	quota_release(&connection->snapshot_charge);
 	file_close(&connection->out_fd);
 	buf_free(&connection->in);
 	buf_free(&connection->out);
@@ -37,29 +41,107 @@ static bool flush(struct connection *connection)
 	return true;
 }
 
-void connection_reply(struct connection *connection, cJSON *reply, int fd)
+static void spend(struct connection *connection, int64_t spent_ns)
 {
+	if (connection->account)
+		quota_spend(connection->account, spent_ns, units_now_ns(CLOCK_MONOTONIC));
+}
+
+/* Charges a reply to its user. Returns NULL, or why it cannot be given. */
+static const char *charge_reply(struct connection *connection, int *fd)
+{
+	struct stat info;
+
+	if (*fd >= 0 && fstat(*fd, &info) == 0 && info.st_size) {
+		spend(connection, info.st_size); /* it was copied at about a byte a nanosecond */
+		*fd = handout_make(&connection->server->handouts, connection->account, *fd);
+		return *fd < 0 ? "the daemon cannot hand over the snapshot (it needs /proc and a free descriptor)"
+			       : NULL;
+	}
+	if (*fd >= 0 || connection->out.len <= CONTROL_REQUEST_MAX)
+		return NULL;
+	return quota_charge(&connection->reply_charge, connection->account, QUOTA_MEMORY,
+			    (int64_t)connection->out.capacity);
+}
+
+static void put_reply(struct connection *connection, cJSON *reply)
+{
+	buf_free(&connection->out);
 	if (reply)
 		json_append_line(&connection->out, reply);
 	else
 		buf_add(&connection->out, "{}\n", 3);
 	cJSON_Delete(reply);
+}
+
+static cJSON *new_error(const char *message)
+{
+	cJSON *reply = cJSON_CreateObject();
+
+	json_add_str(reply, "error", str_from(message));
+	return reply;
+}
+
+void connection_reply(struct connection *connection, cJSON *reply, int fd)
+{
+	put_reply(connection, reply);
+
+	const char *why = connection->account ? charge_reply(connection, &fd) : NULL;
+	if (why)
+		put_reply(connection, new_error(why));
 	connection->out_fd = fd;
 	flush(connection);
 	watch_for(connection->watch, UV_WRITABLE);
 }
 
+bool connection_may_copy(struct connection *connection)
+{
+	if (!connection->account)
+		return true;
+	handouts_reap(&connection->server->handouts);
+
+	struct charge *charge = &connection->snapshot_charge;
+	const char *why =
+		quota_charge(charge, connection->account, QUOTA_SNAPSHOTS, charge->amount + 1);
+	if (why)
+		connection_fail(connection, "this request is refused: %s", why);
+	return !why;
+}
+
+/* What has been handed over is charged as a handout instead. */
+static void end_reply(struct connection *connection)
+{
+	buf_free(&connection->out);
+	quota_release(&connection->reply_charge);
+	if (connection->account)
+		quota_force(&connection->snapshot_charge, connection->account, QUOTA_SNAPSHOTS,
+			    !!connection->capture);
+	connection->sent = 0;
+	connection->replying = false;
+	watch_for(connection->watch, UV_READABLE);
+}
+
 void connection_fail(struct connection *connection, const char *format, ...)
 {
-	cJSON *reply = cJSON_CreateObject();
 	char message[512];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	json_add_str(reply, "error", str_from(message));
-	connection_reply(connection, reply, -1);
+	connection_reply(connection, new_error(message), -1);
+}
+
+/* A request past its user's share of time waits, since refusing one could lose a capture. */
+static bool must_wait(struct connection *connection)
+{
+	connection->is_held = connection->account &&
+			      !quota_has_time(connection->account, units_now_ns(CLOCK_MONOTONIC));
+	if (connection->is_held)
+		quota_refuse(connection->account, connection->peer.pid,
+			     "its user's requests take over a tenth of the daemon's time, so they "
+			     "wait (ask less often)");
+	return connection->is_held;
 }
 
 /* Returns false if there is no whole request yet. */
@@ -70,8 +152,10 @@ static bool handle_line(struct connection *connection)
 
 	if (!end && in->len < CONTROL_REQUEST_MAX)
 		return false;
-	connection->replying = true;
 	watch_for(connection->watch, 0);
+	if (must_wait(connection))
+		return true;
+	connection->replying = true;
 	if (!end) {
 		connection_fail(connection, "the request is longer than %d bytes",
 				CONTROL_REQUEST_MAX);
@@ -81,7 +165,10 @@ static bool handle_line(struct connection *connection)
 	}
 
 	size_t len = end + 1 - in->data;
+	int64_t start_ns = units_now_ns(CLOCK_THREAD_CPUTIME_ID);
+
 	request_handle(connection, (struct str){ in->data, len });
+	spend(connection, units_now_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 	memmove(in->data, in->data + len, in->len -= len);
 	return true;
 }
@@ -93,10 +180,7 @@ static bool serve(struct connection *connection)
 			return false;
 		if (connection->sent < connection->out.len)
 			return true;
-		buf_free(&connection->out);
-		connection->sent = 0;
-		connection->replying = false;
-		watch_for(connection->watch, UV_READABLE);
+		end_reply(connection);
 	}
 	if (handle_line(connection))
 		return true;
@@ -132,6 +216,20 @@ static bool is_in_group(int fd, const struct ucred *peer, gid_t group)
 	return found;
 }
 
+static bool admit(struct connection *connection)
+{
+	struct quota_account *account =
+		quota_account(&connection->server->quotas, connection->peer.uid);
+	const char *why = quota_charge(&connection->charge, account, QUOTA_REQUESTS, 1);
+
+	if (why) {
+		quota_refuse(account, connection->peer.pid, why);
+		connection_fail(connection, "this connection is refused: %s", why);
+	}
+	connection->account = account;
+	return !why;
+}
+
 static void on_accepted(struct listener *listener, int fd, const struct ucred *peer)
 {
 	struct server *server = CONTAINER_OF(listener, struct server, control);
@@ -145,7 +243,7 @@ static void on_accepted(struct listener *listener, int fd, const struct ucred *p
 					   is_in_group(fd, peer, server->settings->admin_group));
 	list_append(&server->connections, &connection->link);
 	connection->watch = watch_new(&server->loop, fd, on_ready, connection);
-	if (!connection->watch)
+	if (!connection->watch || (!connection->is_admin && !admit(connection)))
 		connection_free(connection);
 }
 
@@ -160,6 +258,16 @@ void connections_stop(struct server *server)
 	watch_close(&server->control.watch);
 	list_for_each (struct connection, connection, &server->connections, link)
 		connection_free(connection);
+	handouts_free(&server->handouts);
+}
+
+void connections_tick(struct server *server)
+{
+	handouts_reap(&server->handouts);
+	listener_poll(&server->control);
+	list_for_each (struct connection, connection, &server->connections, link)
+		if (connection->is_held)
+			handle_line(connection);
 }
 
 int64_t connection_sees(const struct connection *connection)

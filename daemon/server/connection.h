@@ -10,6 +10,9 @@ struct connection {
 	struct list link;
 	struct ucred peer;
 	bool is_admin;
+	struct quota_account *account; /* NULL for an admin, who has no quota */
+	struct charge charge, reply_charge, snapshot_charge;
+	bool is_held; /* until its user has time again */
 	struct watch *watch;
 	struct buf in, out;
 	size_t sent;
@@ -23,11 +26,16 @@ struct connection {
 /* Takes the listening `fd`. */
 int connections_start(struct server *server, int fd);
 void connections_stop(struct server *server);
+void connections_tick(struct server *server);
 
 /* Every request gets exactly one of these, at once or later. They take `reply`, which may be NULL
  * for an empty one, and `fd` unless it is negative. The connection outlives the call. */
 void connection_reply(struct connection *connection, cJSON *reply, int fd);
 PRINTF(2, 3) void connection_fail(struct connection *connection, const char *format, ...);
+
+/* Call it before making a snapshot for the caller. Fails the request and returns false if its user
+ * has too many. */
+bool connection_may_copy(struct connection *connection);
 
 /* For a snapshot: whose processes the caller may see. */
 int64_t connection_sees(const struct connection *connection);

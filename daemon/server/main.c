@@ -8,9 +8,11 @@
 #include "server/copy.h"
 #include "server/dump.h"
 #include "server/reload.h"
+#include "server/stall.h"
 #include "source/state_page.h"
 
 #define TICK_MS 1000
+#define DESCRIPTORS_MAX 150000 /* each three come with a mapping, and the kernel allows 65,530 */
 
 static const int signal_numbers[] = { SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGHUP };
 
@@ -28,7 +30,9 @@ static void on_tick(uv_timer_t *timer)
 	clients_tick(&server->clients);
 	emitters_tick(&server->emitters);
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
-	listener_poll(&server->control);
+	connections_tick(server);
+	quotas_tick(&server->quotas);
+	stall_tick();
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -43,15 +47,24 @@ static void on_signal(uv_signal_t *handle, int number)
 		uv_stop(&server->loop);
 }
 
-static void prepare_process(const struct settings *settings)
+/* Returns how many peers may take. The rest are for the daemon itself and for its admins. */
+static int64_t claim_descriptors(void)
 {
-	struct rlimit files;
+	struct rlimit files = { 0 };
 
-	/* Each client takes three descriptors. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
+	return (int64_t)MIN(files.rlim_max / 8 * 7, DESCRIPTORS_MAX) - 32;
+}
+
+static void prepare_process(struct server *server)
+{
+	const struct settings *settings = server->settings;
+
+	server->quotas.descriptors = claim_descriptors();
+	server->quotas.serves_one_user = settings->is_private;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (settings->is_private)
@@ -63,6 +76,7 @@ static void start_handles(struct daemon *daemon)
 	struct server *server = &daemon->server;
 
 	list_init(&server->connections);
+	list_init(&server->handouts);
 	list_init(&server->copies);
 	uv_idle_init(&server->loop, &server->copier);
 	uv_timer_init(&server->loop, &daemon->tick);
@@ -95,6 +109,7 @@ static int start_clients(struct daemon *daemon)
 	emitters_init(&server->emitters);
 	server->clients.loop = &server->loop;
 	server->clients.store = server->store;
+	server->clients.quotas = &server->quotas;
 	server->clients.heartbeat =
 		server->settings->is_private ? &server->recorder.page->heartbeat : NULL;
 	r = clients_start(&server->clients, fd);
@@ -140,6 +155,7 @@ static int start(struct daemon *daemon)
 	if (fd < 0 || connections_start(server, fd) < 0)
 		return -1;
 	config_apply(settings->config, server);
+	stall_tick();
 	if (!settings->is_private)
 		log_info("%s in %s, with a buffer of %s", settings->paused ? "paused" : "recording",
 			 server->runtime.dir, units_size(settings->buffer_bytes).text);
@@ -152,6 +168,7 @@ static void stop(struct daemon *daemon)
 	struct server *server = &daemon->server;
 
 	copies_finish(server);
+	stall_expect();
 	connections_stop(server);
 	if (daemon->has_clients) {
 		recorder_withdraw(&server->recorder);
@@ -171,6 +188,7 @@ static void stop(struct daemon *daemon)
 	store_close(server->store);
 	runtime_close(&server->runtime, server->settings->is_private);
 	free(server->dump_dir);
+	quotas_free(&server->quotas);
 	settings_free(server->settings);
 }
 
@@ -180,7 +198,7 @@ int main(int argc, char **argv)
 	struct server *server = &daemon.server;
 
 	server->settings = settings_parse(argc, argv);
-	prepare_process(server->settings);
+	prepare_process(server);
 
 	int r = uv_loop_init(&server->loop);
 	if (r < 0) {

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <weft_filter.h>
 
 #include "base/log.h"
 #include "source/state_page.h"
@@ -31,7 +31,11 @@ void recorder_publish(struct recorder *recorder)
 	char *at = memset(recorder->config.filters, 0, sizeof(recorder->config.filters));
 
 	list_for_each (struct consumer, consumer, &recorder->consumers, link)
-		at += sprintf(at, "%c%s", consumer->level + 1, consumer->categories) + 1;
+		at += 1 +
+		      (consumer->is_scoped
+			       ? sprintf(at, "%c%u,%s", (consumer->level + 1) | FILTER_SCOPED,
+					 consumer->uid, consumer->categories)
+			       : sprintf(at, "%c%s", consumer->level + 1, consumer->categories));
 	state_page_publish(recorder->page, &recorder->config);
 }
 
@@ -41,24 +45,38 @@ void recorder_withdraw(struct recorder *recorder)
 	recorder_publish(recorder);
 }
 
+/* The flight recorder's room is always kept. Users who are not admins share half of the rest, and
+ * each has room for one longest filter. */
+static bool has_room(const struct recorder *recorder, const struct consumer *consumer, size_t len)
+{
+	const size_t overhead = sizeof("L4294967295,"), longest = overhead + RECORDER_FILTER_MAX;
+	/* A reader that races with a rewrite stops at the NULs left at the end. */
+	const size_t room = sizeof(recorder->config.filters) - 4 - longest;
+	size_t all = overhead + len, scoped = all, own = all;
+
+	list_for_each (struct consumer, other, &recorder->consumers, link) {
+		size_t size = overhead + strlen(other->categories);
+
+		if (other == consumer || other == &recorder->flight)
+			continue;
+		all += size;
+		scoped += other->is_scoped ? size : 0;
+		own += other->is_scoped && other->uid == consumer->uid ? size : 0;
+	}
+	return all <= room && (!consumer->is_scoped || (scoped <= room / 2 && own <= longest));
+}
+
 int recorder_add(struct recorder *recorder, struct consumer *consumer, const char *categories,
 		 enum level level)
 {
-	/* A reader that races with a rewrite stops at the NULs left at the end. The flight
-	 * recorder's room is always kept, so that other users' captures cannot stop it from
-	 * starting. */
-	size_t needed = 4 + (RECORDER_FILTER_MAX + 2) + strlen(categories) + 2;
 	bool present = false;
 
 	if (strlen(categories) > RECORDER_FILTER_MAX)
 		return -E2BIG;
-	list_for_each (struct consumer, other, &recorder->consumers, link) {
-		present |= other == consumer;
-		if (other != consumer && other != &recorder->flight)
-			needed += strlen(other->categories) + 2;
-	}
-	if (consumer != &recorder->flight && needed > sizeof(recorder->config.filters))
+	if (consumer != &recorder->flight && !has_room(recorder, consumer, strlen(categories)))
 		return -ENOSPC;
+	list_for_each (struct consumer, other, &recorder->consumers, link)
+		present |= other == consumer;
 	if (!present)
 		list_append(&recorder->consumers, &consumer->link);
 	memmove(consumer->categories, categories, strlen(categories) + 1);

@@ -8,6 +8,8 @@
 struct consumer {
 	struct list link;
 	enum level level;
+	bool is_scoped; /* to the processes of `uid`: a user must not switch on anybody else's */
+	uid_t uid;
 	char categories[RECORDER_FILTER_MAX + 1];
 };
 

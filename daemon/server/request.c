@@ -60,6 +60,9 @@ bool request_consume(struct connection *connection, const cJSON *request, struct
 		return false;
 	}
 
+	consumer->is_scoped = !connection->is_admin;
+	consumer->uid = connection->peer.uid;
+
 	int r = recorder_add(&connection->server->recorder, consumer,
 			     json_get_text(request, "categories", consumer->categories), level);
 	if (r == -E2BIG)
@@ -68,7 +71,9 @@ bool request_consume(struct connection *connection, const cJSON *request, struct
 			"the list of categories is longer than %d bytes (use patterns such as 'net*')",
 			RECORDER_FILTER_MAX);
 	else if (r < 0)
-		connection_fail(connection, "too many captures are running (wait for one to end)");
+		connection_fail(
+			connection,
+			"too many captures are running (wait for one to end, or list fewer categories)");
 	return r == 0;
 }
 
@@ -132,6 +137,10 @@ void request_snapshot(struct connection *connection, const cJSON *request)
 {
 	struct snapshot_request wanted = { .uid = connection_sees(connection),
 					   .since_ns = json_get_int(request, "since_ns", 0) };
+
+	if (!connection_may_copy(connection))
+		return;
+
 	int r = copy_start(&connection->copy, connection->server, wanted, on_copied, connection);
 
 	if (r < 0)

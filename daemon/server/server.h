@@ -11,6 +11,7 @@ struct server {
 	struct settings *settings; /* replaced by a reload */
 	struct runtime runtime;
 	struct store *store;
+	struct quotas quotas;
 	struct recorder recorder;
 	struct clients clients;
 	struct emitters emitters;
@@ -18,7 +19,7 @@ struct server {
 	int64_t started_ns;
 
 	struct listener control;
-	struct list connections;
+	struct list connections, handouts;
 	struct list copies; /* snapshots being taken */
 	uv_idle_t copier;
 	unsigned dumps_running;

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "server/recorder.h"
+#include "server/server.h"
 #include "trace/fields.h"
 #include "trace/store.h"
 
@@ -17,6 +17,11 @@ static const struct settings defaults = {
 	.buffer_bytes = 64 * MIB,
 	.categories = "",
 	.level = LEVEL_INFO,
+	.user_limits = { [QUOTA_CONNECTIONS] = 4096,
+			 [QUOTA_REQUESTS] = 32,
+			 [QUOTA_SNAPSHOTS] = 4,
+			 [QUOTA_MEMORY] = 256 * MIB },
+	.user_capture_bytes = 256 * MIB,
 };
 
 /* What the option tables write to. */
@@ -81,10 +86,25 @@ static const struct option_spec keys[] = {
 	  fields_level_option },
 	{ "admin-group", 0, OPTION_CUSTOM, &settings, "GROUP",
 	  "its members see and control everything", parse_group },
+	{ "user-connections", 0, OPTION_COUNT, &settings.user_limits[QUOTA_CONNECTIONS], "N",
+	  "traced processes and text streams of one user (4096)" },
+	{ "user-memory", 0, OPTION_SIZE, &settings.user_limits[QUOTA_MEMORY], "SIZE",
+	  "pool tables and unread replies of one user (256M)" },
+	{ "user-requests", 0, OPTION_COUNT, &settings.user_limits[QUOTA_REQUESTS], "N",
+	  "control connections of one user who is no admin (32)" },
+	{ "user-snapshots", 0, OPTION_COUNT, &settings.user_limits[QUOTA_SNAPSHOTS], "N",
+	  "dumps and captures that such a user may have open (4)" },
+	{ "user-capture-size", 0, OPTION_SIZE, &settings.user_capture_bytes, "SIZE",
+	  "how large each of those captures may grow (256M)" },
 	{ "clock", 0, OPTION_CUSTOM, &settings.use_clock_gettime, "CLOCK",
 	  "auto (the cycle counter, if the kernel uses it) or clock_gettime", parse_clock },
 	{ 0 },
 };
+
+static void apply_quotas(struct server *server, const struct config *config UNUSED)
+{
+	memcpy(server->quotas.limits, server->settings->user_limits, sizeof(server->quotas.limits));
+}
 
 const struct config_kind config_daemon = {
 	.word = "daemon",
@@ -92,6 +112,7 @@ const struct config_kind config_daemon = {
 	.draft = &settings,
 	.defaults = &defaults,
 	.size = sizeof(settings),
+	.apply = apply_quotas,
 };
 
 static const struct option_spec options[] = {

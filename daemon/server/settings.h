@@ -2,6 +2,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include "base/quota.h"
 #include "server/config.h"
 #include "trace/event.h"
 
@@ -14,6 +15,8 @@ struct settings {
 	bool use_clock_gettime;
 	bool has_admin_group;
 	gid_t admin_group;
+	int64_t user_limits[QUOTA_KINDS];
+	int64_t user_capture_bytes;
 	/* For `weft record`: nothing is kept on disk or logged, writers wait for room, and the
 	 * daemon ends with its parent and removes its directory. */
 	bool is_private;

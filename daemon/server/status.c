@@ -3,6 +3,8 @@
 #include "server/request.h"
 #include "trace/fields.h"
 
+#define DEAD_LISTED 20000 /* the latest; the rest are only counted, so that a reply stays small */
+
 static void add_counts(cJSON *object, struct counts counts)
 {
 	cJSON *events = cJSON_AddObjectToObject(object, "events");
@@ -67,24 +69,38 @@ static void add_processes(cJSON *reply, const struct connection *connection, int
 	struct store *store = connection->server->store;
 	cJSON *rows = cJSON_CreateArray();
 	struct counts total = { 0 };
+	int64_t unlisted = -DEAD_LISTED;
 
+	list_for_each (struct source, source, &store->sources, link)
+		unlisted +=
+			store_is_dead(source) && connection_may_see(connection, source->user->uid);
+	if (unlisted > 0)
+		json_add_int(reply, "processes_unlisted", unlisted);
 	list_for_each (struct user, user, &store->users, link)
 		if (connection_may_see(connection, user->uid))
 			stored_add_counts(&total, stored_counts(user->extent.head));
 	list_for_each (struct source, source, &store->sources, link) {
 		if (connection_may_see(connection, source->user->uid)) {
 			stored_add_counts(&total, store_counts(source));
-			add_process(json_add_row(rows), source, now_ns);
+			if (!store_is_dead(source) || unlisted-- <= 0)
+				add_process(json_add_row(rows), source, now_ns);
 		}
 	}
 	add_counts(reply, total);
 	cJSON_AddItemToObject(reply, "processes", rows);
 }
 
-static void add_buffer(cJSON *buffer, const struct store *store)
+/* How much others record is not for a user to know. */
+static void add_buffer(cJSON *buffer, const struct connection *connection)
 {
+	const struct store *store = connection->server->store;
+	int64_t pages = 0;
+
+	list_for_each (struct user, user, &store->users, link)
+		pages += user->uid == connection->peer.uid ? user->pages : 0;
 	json_add_int(buffer, "size", store->size);
-	json_add_int(buffer, "used", (int64_t)pages_used(store->pages) * PAGES_PAGE_SIZE);
+	json_add_int(buffer, "used",
+		     (connection->is_admin ? pages_used(store->pages) : pages) * PAGES_PAGE_SIZE);
 	if (pages_disk_error(store->pages))
 		cJSON_AddStringToObject(buffer, "cannot_grow",
 					strerror(-pages_disk_error(store->pages)));
@@ -92,18 +108,17 @@ static void add_buffer(cJSON *buffer, const struct store *store)
 
 static void add_refusals(cJSON *rows, const struct connection *connection)
 {
-	const struct clients *clients = &connection->server->clients;
+	map_for_each (entry, &connection->server->quotas.accounts) {
+		const struct quota_account *account = entry->value;
 
-	for (uint64_t i = clients->refused - MIN(clients->refused, CLIENTS_REFUSALS);
-	     i < clients->refused; i++) {
-		const struct refusal *refusal = &clients->refusals[i % CLIENTS_REFUSALS];
-
-		if (connection_may_see(connection, refusal->uid)) {
+		for (uint64_t i = account->refused - MIN(account->refused, QUOTA_REFUSALS);
+		     connection_may_see(connection, account->uid) && i < account->refused; i++) {
 			cJSON *row = json_add_row(rows);
 
-			json_add_int(row, "pid", refusal->pid);
-			json_add_int(row, "uid", refusal->uid);
-			json_add_str(row, "why", str_from(refusal->why));
+			json_add_int(row, "pid", account->refusals[i % QUOTA_REFUSALS].pid);
+			json_add_int(row, "uid", account->uid);
+			json_add_str(row, "why",
+				     str_from(account->refusals[i % QUOTA_REFUSALS].why));
 		}
 	}
 }
@@ -127,7 +142,7 @@ void request_status(struct connection *connection, const cJSON *request UNUSED)
 	cJSON_AddStringToObject(reply, "level", fields_level_name(server->recorder.flight.level));
 	cJSON_AddStringToObject(reply, "clock", clock_name(server->recorder.config.clock));
 	cJSON_AddBoolToObject(reply, "admin", connection->is_admin);
-	add_buffer(cJSON_AddObjectToObject(reply, "buffer"), server->store);
+	add_buffer(cJSON_AddObjectToObject(reply, "buffer"), connection);
 	add_refusals(cJSON_AddArrayToObject(reply, "refused"), connection);
 	add_processes(reply, connection, now_ns);
 	connection_reply(connection, reply, -1);

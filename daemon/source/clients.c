@@ -10,7 +10,14 @@
 #include "source/proc.h"
 
 #define GREETING_TICKS 30 /* how long a new connection may stay silent */
-#define WAKES_AT_ONCE 64
+#define WAKES_AT_ONCE 16
+/* How much is read of one user's pools in a turn of the loop, in a tick, and in a sweep that
+ * somebody waits for. */
+#define TURN_BYTES (8 * MIB)
+#define TICK_BYTES (64 * MIB)
+#define SWEEP_BYTES (512 * MIB)
+#define FIRST_BYTES MIB	       /* of each pool in a sweep, so that a quiet one waits for no flood */
+#define WHOLE_BYTES (96 * MIB) /* more than the library ever has waiting in a pool */
 
 /* It has a socket until the program closes that, and a source from its greeting on. One that was
  * found in the store at start-up has only `source` and `death`, until it connects again. */
@@ -22,22 +29,20 @@ struct client {
 	struct pool *pool;
 	struct source *source;
 	unsigned silent_ticks;
-	int64_t replaced_ns; /* when exec ended this life, or 0 */
+	struct charge charge;
+	enum pool_depth owed; /* by its place in the backlog */
+	int64_t ended_ns;     /* when exit or exec ended this life, or 0 */
 };
 
 void clients_refuse(struct clients *clients, const struct ucred *peer, const char *format, ...)
 {
-	struct refusal *refusal = &clients->refusals[clients->refused++ % CLIENTS_REFUSALS];
+	struct refusal refusal;
 	va_list arguments;
 
-	*refusal = (struct refusal){ peer->uid, peer->pid };
 	va_start(arguments, format);
-	vsnprintf(refusal->why, sizeof(refusal->why), format, arguments);
+	vsnprintf(refusal.why, sizeof(refusal.why), format, arguments);
 	va_end(arguments);
-	/* Ever more rarely, so that a peer cannot flood the log. */
-	if (clients->refused <= CLIENTS_REFUSALS || !(clients->refused & (clients->refused - 1)))
-		log_warning("refused process %d of user %u: %s", peer->pid, peer->uid,
-			    refusal->why);
+	quota_refuse(quota_account(clients->quotas, peer->uid), peer->pid, refusal.why);
 }
 
 static struct client *client_new(struct clients *clients, const struct ucred *peer)
@@ -60,62 +65,122 @@ static void client_free(struct client *client)
 	watch_close(&client->socket);
 	watch_close(&client->death);
 	pool_close(client->pool);
+	quota_release(&client->charge);
 	free(client);
 }
 
 static void on_idle(uv_idle_t *idle);
 
-static void drain(struct client *client, enum pool_depth depth)
+static void postpone(struct client *client, enum pool_depth depth)
 {
-	struct clients *clients = client->clients;
-
-	list_remove(&client->backlog_link);
-	if (!client->pool)
-		return;
-
-	bool triggered = pool_take_trigger(client->pool);
-	int r = pool_drain(client->pool, client->source,
-			   triggered ? MAX(depth, POOL_EVERYTHING) : depth);
-	if (clients->heartbeat)
-		atomic_fetch_add(clients->heartbeat, 1);
-	if (r > 0) {
-		list_append(&clients->backlog, &client->backlog_link);
-		uv_idle_start(&clients->catch_up, on_idle);
-	} else if (r < 0) {
-		clients_refuse(clients, &client->peer, "its pool is corrupt");
-		pool_close(client->pool);
-		client->pool = NULL;
-		watch_close(&client->socket);
-	}
-	if (triggered && clients->triggered)
-		clients->triggered(clients, client->source);
+	client->owed = MIN(MAX(client->owed, depth), POOL_EVERYTHING);
+	if (list_empty(&client->backlog_link))
+		list_append(&client->clients->backlog, &client->backlog_link);
+	uv_idle_start(&client->clients->catch_up, on_idle);
 }
 
-/* One turn for one client, so that the loop goes on serving the others. */
+static void drop_pool(struct client *client)
+{
+	clients_refuse(client->clients, &client->peer, "its pool is corrupt");
+	pool_close(client->pool);
+	client->pool = NULL;
+	watch_close(&client->socket);
+}
+
+/* Returns true if there is more to read. A pool that its user cannot pay for is left to fill up,
+ * which its writers count, and is read when there is room or the process has ended. */
+static bool read_pool(struct client *client, enum pool_depth depth, int64_t *allowance)
+{
+	struct clients *clients = client->clients;
+	const char *why = pool_charge(client->pool, client->charge.account, client->ended_ns);
+
+	if (why) {
+		clients_refuse(clients, &client->peer, "%s", why);
+		return false;
+	}
+
+	bool triggered = pool_take_trigger(client->pool);
+	int64_t granted = triggered ? MAX(*allowance, WHOLE_BYTES) : *allowance, left = granted;
+	int r = pool_drain(client->pool, client->source,
+			   triggered ? MAX(depth, POOL_EVERYTHING) : depth, &left);
+
+	*allowance -= granted - left;
+	if (clients->heartbeat)
+		atomic_fetch_add(clients->heartbeat, 1);
+	if (r < 0)
+		drop_pool(client);
+	if (triggered && clients->triggered)
+		clients->triggered(clients, client->source);
+	return r > 0;
+}
+
+/* Reads as far as the allowance goes. It frees a client that has ended, once nothing is left. */
+static void drain(struct client *client, enum pool_depth depth, int64_t *allowance)
+{
+	struct source *source = client->source;
+	int64_t ended_ns = client->ended_ns;
+
+	depth = ended_ns ? POOL_EVERYTHING : MAX(depth, client->owed);
+	if (client->pool && *allowance <= 0) {
+		postpone(client, depth);
+		return;
+	}
+	list_remove(&client->backlog_link);
+	client->owed = POOL_FULL_CHUNKS;
+	if (client->pool && source && read_pool(client, depth, allowance)) {
+		postpone(client, depth);
+	} else if (ended_ns) {
+		struct listener *listener = &client->clients->listener;
+
+		client_free(client);
+		if (source)
+			store_end_source(source, ended_ns);
+		listener_wake(listener);
+	}
+}
+
+/* The loop's clock stands still within a turn. */
+static void drain_in_turn(struct client *client)
+{
+	struct quota_account *account = client->charge.account;
+	uint64_t turn = uv_now(client->clients->loop);
+
+	if (account->turn != turn) {
+		account->turn = turn;
+		account->turn_bytes = TURN_BYTES;
+	}
+	drain(client, POOL_FULL_CHUNKS, &account->turn_bytes);
+}
+
+/* One that was served and still has more goes to the back. */
 static void on_idle(uv_idle_t *idle)
 {
 	struct clients *clients = CONTAINER_OF(idle, struct clients, catch_up);
+	const struct list *last = clients->backlog.previous;
 
+	list_for_each (struct client, client, &clients->backlog, backlog_link) {
+		bool is_last = &client->backlog_link == last;
+
+		drain_in_turn(client);
+		if (is_last)
+			break;
+	}
 	if (list_empty(&clients->backlog))
 		uv_idle_stop(idle);
-	else
-		drain(CONTAINER_OF(clients->backlog.next, struct client, backlog_link),
-		      POOL_FULL_CHUNKS);
 }
 
-static void retire(struct client *client, int64_t ended_ns)
+/* The next drain that empties its pool frees it. */
+static void mark_ended(struct client *client, int64_t ended_ns)
 {
-	struct source *source = client->source;
-
-	drain(client, POOL_EVERYTHING);
-	client_free(client);
-	if (source)
-		store_end_source(source, ended_ns);
+	client->ended_ns = client->ended_ns ? client->ended_ns : MAX(ended_ns, 1);
+	watch_close(&client->socket);
+	watch_close(&client->death);
 }
 
 static void on_death(void *client)
 {
-	retire(client, units_now_ns(CLOCK_BOOTTIME));
+	mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
+	drain_in_turn(client);
 }
 
 static void attach(struct client *client, struct source *source, int pidfd)
@@ -128,16 +193,17 @@ static void attach(struct client *client, struct source *source, int pidfd)
 		client->death = watch_new(clients->loop, pidfd, on_death, client);
 }
 
-/* A new image under a pid means that the old one called exec. Its client is retired by the next
- * sweep, since the caller may be walking the list. */
+/* A new image under a pid means that the old one called exec. */
 static void note_exec(struct clients *clients, const struct stored_process *process)
 {
 	list_for_each (struct client, other, &clients->all, link) {
 		const struct stored_process *old = other->source ? other->source->process : NULL;
 
 		if (old && old->pid == process->pid && process->pid && old->life != process->life &&
-		    old->began_ns <= process->began_ns && !other->replaced_ns)
-			other->replaced_ns = process->began_ns;
+		    old->began_ns <= process->began_ns) {
+			mark_ended(other, process->began_ns);
+			postpone(other, POOL_EVERYTHING);
+		}
 	}
 }
 
@@ -147,6 +213,7 @@ static void take_over(struct client *client, struct source *source)
 {
 	struct client *earlier = map_remove(&client->clients->by_source, (uintptr_t)source, 0);
 
+	store_revive_source(source);
 	if (!earlier)
 		return;
 	if (!client->pool)
@@ -155,46 +222,80 @@ static void take_over(struct client *client, struct source *source)
 		pool_close(earlier->pool);
 	earlier->pool = NULL;
 	earlier->source = NULL;
-	watch_close(&earlier->socket);
-	watch_close(&earlier->death);
+	mark_ended(earlier, 0);
+	postpone(earlier, POOL_FULL_CHUNKS);
 }
 
-/* Returns NULL, or why the client is refused. */
-static const char *admit(struct client *client, uint64_t pool_id, int pidfd)
+/* A process that has closed its pool's descriptor can only go on with what it already has. */
+static struct source *find_own_source(const struct client *client, uint64_t pool_id)
 {
-	struct clients *clients = client->clients;
-	struct stored_process process = { .pid = client->peer.pid,
-					  .uid = client->peer.uid,
-					  .pool_id = pool_id };
+	const struct ucred *peer = &client->peer;
 
-	if (client->pool) {
-		proc_describe(&process);
-		pool_describe(client->pool, &process);
-		process.life ^= proc_identity(pidfd) << 32;
-	}
-
-	struct source *source = store_find_source(clients->store, process.uid, process.pool_id);
-	if (source) {
-		take_over(client, source);
-	} else if (client->pool) {
-		note_exec(clients, &process);
-		source = store_add_source(clients->store, &process);
-	}
-	if (!source) {
-		file_close(&pidfd);
-		return client->pool
-			       ? "its user has too many processes for the buffer (raise --buffer)"
-			       : "it sent no pool";
-	}
-	attach(client, source, pidfd);
+	list_for_each (struct client, other, &client->clients->all, link)
+		if (other->pool && other->source && !other->ended_ns &&
+		    other->source->process->pool_id == pool_id && other->peer.pid == peer->pid &&
+		    (peer->pid || other->peer.uid == peer->uid))
+			return other->source;
 	return NULL;
 }
 
-/* Returns false if the client is gone. */
-static bool greet(struct client *client, const struct wire_hello *hello, ssize_t len, int pool_fd)
+/* An id is only a claim. It must be the same memory, and the process that has been writing it,
+ * unless that has gone and left it to another of its user's. */
+static bool may_resume(const struct client *client, const struct stored_process *process,
+		       const struct source *source)
+{
+	return source->process->pool_inode == process->pool_inode &&
+	       (source->process->pid == process->pid ||
+		(store_is_dead(source) && client->peer.uid == process->uid));
+}
+
+/* Returns NULL and the source, or why the client is refused. */
+static const char *find_source(struct client *client, uint64_t pool_id, int pidfd,
+			       struct source **source)
+{
+	struct store *store = client->clients->store;
+	struct stored_process process = { .pid = client->peer.pid };
+
+	if (!client->pool)
+		return (*source = find_own_source(client, pool_id)) ? NULL : "it sent no pool";
+	proc_describe(&process);
+	pool_describe(client->pool, &process);
+	process.life ^= proc_identity(pidfd) << 32;
+
+	*source = store_find_source(store, process.uid, process.pool_id);
+	if (*source)
+		return may_resume(client, &process, *source) ? NULL
+							     : "its pool's id is another process's";
+	note_exec(client->clients, &process);
+	*source = store_add_source(store, &process);
+	return *source ? NULL : "its user has too many processes for the buffer (raise --buffer)";
+}
+
+/* Takes `pool_fd`. Returns NULL, or why the client is refused. */
+static const char *admit(struct client *client, uint64_t pool_id, int pool_fd)
+{
+	struct source *source;
+	const char *why = NULL;
+
+	if (pool_fd >= 0 && pool_open(&client->pool, pool_fd, &why) < 0)
+		return why;
+
+	int pidfd = proc_open_peer(watch_fd(client->socket), client->peer.pid);
+	why = find_source(client, pool_id, pidfd, &source);
+	if (why) {
+		file_close(&pidfd);
+		return why;
+	}
+	take_over(client, source);
+	attach(client, source, pidfd);
+	if (pidfd == -ESRCH)
+		mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
+	return NULL;
+}
+
+static void greet(struct client *client, const struct wire_hello *hello, ssize_t len, int pool_fd)
 {
 	const char *why = NULL;
-	int pidfd = -1;
 
 	if (len < (ssize_t)sizeof(*hello) || hello->magic != WIRE_MAGIC) {
 		why = len == -EMFILE ? "the daemon is out of descriptors (raise its limit)"
@@ -204,24 +305,21 @@ static bool greet(struct client *client, const struct wire_hello *hello, ssize_t
 			client->clients, &client->peer,
 			"it speaks protocol version %u, and this daemon only up to %u (upgrade weftd)",
 			hello->version, WIRE_VERSION);
-	} else if (pool_fd < 0 || pool_open(&client->pool, pool_fd, &why) == 0) {
-		pool_fd = -1;
-		pidfd = proc_open_peer(watch_fd(client->socket), client->peer.pid);
-		why = admit(client, hello->pool_id, pidfd);
 	} else {
+		why = admit(client, hello->pool_id, pool_fd);
 		pool_fd = -1;
 	}
 	file_close(&pool_fd);
 	if (why)
 		clients_refuse(client->clients, &client->peer, "%s", why);
-	if (client->source && pidfd != -ESRCH)
-		return true;
-	retire(client, units_now_ns(CLOCK_BOOTTIME));
-	return false;
+	if (!client->source) {
+		pool_close(client->pool);
+		client->pool = NULL;
+		mark_ended(client, 0);
+	}
 }
 
-/* Returns false if the client is gone. */
-static bool read_packets(struct client *client)
+static void read_packets(struct client *client)
 {
 	for (int i = 0; client->socket && i < WAKES_AT_ONCE; i++) {
 		struct wire_hello hello;
@@ -234,21 +332,19 @@ static bool read_packets(struct client *client)
 		if (len == 0 || (len < 0 && len != -EMFILE)) {
 			file_close(&pool_fd);
 			watch_close(&client->socket);
-		} else if (!client->source && !greet(client, &hello, len, pool_fd)) {
-			return false;
+		} else if (!client->source) {
+			greet(client, &hello, len, pool_fd);
 		}
 	}
 	/* A closed socket is not a death, unless the kernel gave us no better way to tell. */
-	if (client->socket || client->death)
-		return true;
-	on_death(client);
-	return false;
+	if (!client->socket && !client->death)
+		mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
 }
 
 static void on_readable(void *client)
 {
-	if (read_packets(client))
-		drain(client, POOL_FULL_CHUNKS);
+	read_packets(client);
+	drain_in_turn(client);
 }
 
 static void on_accepted(struct listener *listener, int fd, const struct ucred *peer)
@@ -256,8 +352,31 @@ static void on_accepted(struct listener *listener, int fd, const struct ucred *p
 	struct clients *clients = CONTAINER_OF(listener, struct clients, listener);
 	struct client *client = client_new(clients, peer);
 
+	if (!listener_admit(clients->quotas, &client->charge, fd, peer)) {
+		client_free(client);
+		return;
+	}
 	client->socket = watch_new(clients->loop, fd, on_readable, client);
 	on_readable(client);
+}
+
+/* A private daemon's programs wait for it, so it need turn none away. */
+static bool has_room(struct listener *listener)
+{
+	const struct quotas *quotas = CONTAINER_OF(listener, struct clients, listener)->quotas;
+
+	return !quotas->serves_one_user || quotas_have_descriptors(quotas);
+}
+
+/* Its charge is for nothing, or a user at the limit could not come back after a restart. */
+static void adopt(struct clients *clients, struct source *source, int pidfd)
+{
+	const struct stored_process *process = source->process;
+	struct client *client = client_new(clients, &(struct ucred){ process->pid, process->uid });
+
+	quota_force(&client->charge, quota_account(clients->quotas, process->uid),
+		    QUOTA_CONNECTIONS, 0);
+	attach(client, source, pidfd);
 }
 
 int clients_start(struct clients *clients, int fd)
@@ -277,33 +396,59 @@ int clients_start(struct clients *clients, int fd)
 		if (pidfd < 0)
 			store_end_source(source, last_seen_ns);
 		else
-			attach(client_new(clients, &(struct ucred){ source->process->pid,
-								    source->process->uid }),
-			       source, pidfd);
+			adopt(clients, source, pidfd);
 	}
 	clients->listener.accepted = on_accepted;
+	clients->listener.has_room = has_room;
 	return listener_start(&clients->listener, clients->loop, fd);
+}
+
+static void sweep_one(struct client *client, enum pool_depth depth, int64_t user_bytes,
+		      int64_t pool_bytes)
+{
+	struct quota_account *account = client->charge.account;
+
+	if (account->sweep != client->clients->sweeps) {
+		account->sweep = client->clients->sweeps;
+		account->sweep_bytes = user_bytes;
+	}
+
+	int64_t granted = MIN(account->sweep_bytes, pool_bytes), left = granted;
+	drain(client, depth, &left);
+	account->sweep_bytes -= granted - left;
+}
+
+static void sweep(struct clients *clients, enum pool_depth depth, int64_t user_bytes)
+{
+	clients->sweeps++;
+	listener_poll(&clients->listener);
+	list_for_each (struct client, client, &clients->all, link) {
+		if (!client->source || !client->socket)
+			read_packets(client);
+		if (depth == POOL_FOR_A_DUMP && client->death &&
+		    proc_has_died(watch_fd(client->death)))
+			mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
+		sweep_one(client, depth, user_bytes, FIRST_BYTES);
+	}
+	list_for_each (struct client, client, &clients->all, link)
+		if (!list_empty(&client->backlog_link))
+			sweep_one(client, depth, user_bytes, user_bytes);
 }
 
 void clients_sweep(struct clients *clients, enum pool_depth depth)
 {
-	listener_poll(&clients->listener);
-	list_for_each (struct client, client, &clients->all, link) {
-		if ((!client->source || !client->socket) && !read_packets(client))
-			continue;
-		if (client->replaced_ns)
-			retire(client, client->replaced_ns);
-		else if (depth == POOL_FOR_A_DUMP && client->death &&
-			 proc_has_died(watch_fd(client->death)))
-			on_death(client);
-		else
-			drain(client, depth);
-	}
+	sweep(clients, depth, clients->quotas->serves_one_user ? INT64_MAX / 2 : SWEEP_BYTES);
+	list_for_each (struct client, client, &clients->backlog, backlog_link)
+		if (client->pool)
+			clients_refuse(clients, &client->peer,
+				       "its user has over %s of events waiting, so its latest come "
+				       "late (record fewer categories)",
+				       units_size(SWEEP_BYTES).text);
 }
 
 void clients_tick(struct clients *clients)
 {
-	clients_sweep(clients, POOL_EVERYTHING);
+	sweep(clients, POOL_EVERYTHING, TICK_BYTES);
 	list_for_each (struct client, client, &clients->all, link) {
 		if (client->pool)
 			pool_trim(client->pool);

@@ -1,33 +1,25 @@
 /* clients.h - the processes that link libweft: their connections, their pools and their deaths.
- * Loop thread only. Only a peer's uid and pid are trusted; a bad peer loses its connection. */
+ * Loop thread only. Only a peer's uid and pid are trusted; a bad peer loses its connection.
+ * Each user's pools are read only so far in one turn of the loop; the rest waits in a backlog. */
 #pragma once
 #include "source/pool.h"
 #include "source/watch.h"
-
-#define CLIENTS_REFUSALS 16
-
-struct refusal {
-	uint32_t uid;
-	int32_t pid;
-	char why[112];
-};
 
 struct clients {
 	struct listener listener;
 	uv_loop_t *loop;
 	struct store *store;
+	struct quotas *quotas;
 	_Atomic uint32_t *heartbeat; /* in the state page, if writers wait; else NULL */
 	struct list all, backlog;
 	struct map by_source;
 	uv_idle_t catch_up;
-	uint64_t refused;
-	struct refusal
-		refusals[CLIENTS_REFUSALS]; /* the latest, at `refused` modulo their number */
+	uint64_t sweeps;
 	/* Optional: a process has called weft_trigger(), and its event is in the store. */
 	void (*triggered)(struct clients *clients, struct source *source);
 };
 
-/* Set `loop`, `store` and `heartbeat` first. Takes the listening `fd`. */
+/* Set `loop`, `store`, `quotas` and `heartbeat` first. Takes the listening `fd`. */
 int clients_start(struct clients *clients, int fd);
 /* Stores what is left, and lets go of everything. Live processes stay live in the store. */
 void clients_stop(struct clients *clients);

@@ -136,11 +136,10 @@ bool emitter_wants(struct emitter *emitter, struct str category, enum level leve
 {
 	const char *filters = emitters_config(emitter->emitters)->filters;
 
-	for (const char *filter = filters; *filter; filter += strlen(filter) + 1)
-		if ((int)level + 1 >= *filter &&
-		    filter_allows(filter + 1, category.text, category.len))
-			return true;
-	if (*filters && has_source(emitter)) {
+	if (filter_is_wanted(filters, emitter->process.uid, (int)level, category.text,
+			     category.len))
+		return true;
+	if (filter_has_consumer(filters, emitter->process.uid) && has_source(emitter)) {
 		intern(emitter, (struct wire_entry){ .kind = WEFT_KIND_QUESTION, .level = level },
 		       category, STR(""), TABLE_BYTES / 2);
 		emitter_store_names(emitter);

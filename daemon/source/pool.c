@@ -11,13 +11,21 @@
 #include "base/file.h"
 #include "source/proc.h"
 
-#define CHUNKS_AT_ONCE 256
+/* What takes about as long as copying this many bytes. */
+#define SLOT_COST 512
+#define CHUNK_COST (4 * KIB)
+#define THREAD_NAME_COST (32 * KIB)
+
 #define WARM_CHUNKS (WIRE_WAKE_CHUNKS + 2) /* what a steady writer goes round */
 #define LOST_MAX (UINT64_C(1) << 48)
 
 struct pool {
 	int fd;
 	uid_t owner;
+	uint64_t inode;
+	struct charge charge;
+	uint32_t chunks_charged;
+	int64_t work; /* of the drain that is under way */
 	struct wire_layout layout;
 	struct wire_pool *shared;
 	_Atomic uint8_t *states;
@@ -80,6 +88,7 @@ int pool_open(struct pool **out, int fd, const char **why)
 	struct pool *pool = MEM_NEW(struct pool);
 	*pool = (struct pool){ .fd = fd,
 			       .owner = info.st_uid,
+			       .inode = info.st_ino,
 			       .layout = layout,
 			       .shared = (struct wire_pool *)memory,
 			       .states = (_Atomic uint8_t *)(memory + layout.states),
@@ -97,6 +106,7 @@ void pool_close(struct pool *pool)
 {
 	if (!pool)
 		return;
+	quota_release(&pool->charge);
 	munmap(pool->shared, pool->layout.names);
 	close(pool->fd);
 	free(pool);
@@ -110,6 +120,7 @@ void pool_describe(const struct pool *pool, struct stored_process *process)
 	memcpy(&header, pool->shared, sizeof(header));
 	process->uid = pool->owner;
 	process->pool_id = header.pool_id;
+	process->pool_inode = pool->inode;
 	process->life = header.image;
 	process->inner_pid = header.pid;
 	if (!process->parent_pid && process->pid == header.pid)
@@ -124,6 +135,23 @@ void pool_describe(const struct pool *pool, struct stored_process *process)
 		       !proc_shares_time(process->pid);
 	process->monotonic_offset_ns = shifted ? offset_ns : 0;
 	process->began_ns = now.boot_ns - (age_ns < (uint64_t)now.boot_ns ? (int64_t)age_ns : 0);
+}
+
+const char *pool_charge(struct pool *pool, struct quota_account *account, bool force)
+{
+	uint32_t used = MAX(chunks_used(pool), pool->chunks_charged);
+	int64_t bytes = 8 * KIB + used * (int64_t)(1 + sizeof(struct wire_slot));
+
+	/* A process that changes its user goes on at the first one's cost. */
+	account = pool->charge.account ? pool->charge.account : account;
+
+	const char *why = quota_charge(&pool->charge, account, QUOTA_MEMORY, bytes);
+
+	if (why && !force)
+		return why;
+	quota_force(&pool->charge, account, QUOTA_MEMORY, bytes);
+	pool->chunks_charged = used;
+	return NULL;
 }
 
 static int drain_names(struct pool *pool, struct source *source)
@@ -141,6 +169,7 @@ static int drain_names(struct pool *pool, struct source *source)
 				(struct place){ .fd = pool->fd, .offset = pool->layout.names });
 	if (r < 0)
 		return r == -EDQUOT ? 0 : r;
+	pool->work += reserved - MIN(reserved, pool->names_settled);
 	pool->names_seen[0] = reserved;
 	pool->names_seen[1] = written;
 	if (written == reserved)
@@ -156,6 +185,8 @@ static int drain_hits(struct pool *pool, struct source *source)
 
 	if (!count || count > pool->layout.hit_count)
 		return count ? -EBADMSG : 0;
+
+	pool->work += (int64_t)(count * sizeof(uint64_t)) * (2 + __builtin_popcount(shards));
 
 	uint64_t *sums = mem_zero(2 * count * sizeof(*sums)), *shard = sums + count;
 	for (; r == 0 && shards; shards &= shards - 1) {
@@ -173,7 +204,6 @@ static int drain_hits(struct pool *pool, struct source *source)
 	return r == -EDQUOT ? 0 : r;
 }
 
-/* Returns 1 if the chunk was full, and is now free. */
 static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
 		       enum pool_depth depth)
 {
@@ -192,15 +222,20 @@ static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
 	slot.chunk.lost = __atomic_load_n(&shared->chunk.lost, __ATOMIC_RELAXED);
 	if (depth == POOL_FOR_A_DUMP && state == WIRE_WRITING &&
 	    !(slot.chunk.flags & WIRE_CHUNK_NAMED) &&
-	    source->process->inner_pid == source->process->pid)
+	    source->process->inner_pid == source->process->pid) {
 		proc_thread_name(source->process->pid, slot.chunk.tid, slot.chunk.name);
+		pool->work += THREAD_NAME_COST;
+	}
 
+	uint64_t received = source->received, copied = source->copied_bytes;
 	int r = store_put_chunk(
 		source, &slot, state == WIRE_FULL,
 		(struct place){ .fd = pool->fd,
 				.offset = pool->layout.chunks + (off_t)index * WIRE_CHUNK_SIZE });
 	if (r < 0)
 		return r;
+	if (source->received != received || source->copied_bytes != copied || state == WIRE_FULL)
+		pool->work += CHUNK_COST + (int64_t)(source->copied_bytes - copied);
 	if (shared->taken != commit || shared->taken_lost != slot.chunk.lost) {
 		shared->taken = commit;
 		shared->taken_lost = slot.chunk.lost;
@@ -210,7 +245,7 @@ static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
 	/* Release: pairs with the claim in the library. It is stored, so it may be written over. */
 	atomic_store_explicit(&pool->states[index], WIRE_FREE, memory_order_release);
 	pool->busy_until = MAX(pool->busy_until, index + 1);
-	return 1;
+	return 0;
 }
 
 static int compare_ready(const void *left, const void *right)
@@ -222,34 +257,43 @@ static int compare_ready(const void *left, const void *right)
 
 /* A thread's chunks must reach the store in order, with none skipped. So this takes only those that
  * had been claimed before it began, and takes them by sequence. */
-static int drain_chunks(struct pool *pool, struct source *source, enum pool_depth depth)
+static int drain_chunks(struct pool *pool, struct source *source, enum pool_depth depth,
+			int64_t allowance)
 {
 	uint64_t latest = atomic_load(&pool->shared->sequence);
 	uint32_t used = chunks_used(pool);
 	ARRAY(struct ready) ready = { 0 };
-	int freed = 0, r = 0;
+	size_t done = 0;
+	int r = 0;
 
-	for (uint32_t i = 0; i < used; i++) {
+	/* It has grown since it was charged. */
+	if (used > pool->chunks_charged && pool_charge(pool, pool->charge.account, false))
+		return 1;
+	for (uint32_t i = 0; r == 0 && i < used; i++) {
 		uint8_t state = atomic_load_explicit(&pool->states[i], memory_order_acquire);
 
 		if (state != WIRE_WRITING && state != WIRE_FULL)
 			continue;
 
+		/* Stopping at the first hole keeps a client from having us fill them all. */
 		uint64_t sequence =
 			__atomic_load_n(&pool->slots[i].chunk.sequence, __ATOMIC_RELAXED);
-		if (sequence <= latest)
+		if (!sequence)
+			r = -EBADMSG;
+		else if (sequence <= latest)
 			ARRAY_PUSH(ready, (struct ready){ sequence, i });
 	}
 	if (ready.len > 1)
 		qsort(ready.items, ready.len, sizeof(*ready.items), compare_ready);
-	for (size_t i = 0;
-	     r >= 0 && i < ready.len && (depth != POOL_FULL_CHUNKS || freed < CHUNKS_AT_ONCE); i++)
-		freed += r = drain_chunk(pool, source, ready.items[i].index, depth);
+	/* The search is paid for afterwards, so that every call gets somewhere. */
+	for (allowance += pool->work; r == 0 && done < ready.len && pool->work < allowance; done++)
+		r = drain_chunk(pool, source, ready.items[done].index, depth);
+	pool->work += used + (int64_t)ready.len * SLOT_COST;
 	free(ready.items);
-	return r < 0 ? r : depth == POOL_FULL_CHUNKS && freed == CHUNKS_AT_ONCE;
+	return r < 0 ? r : done < ready.len;
 }
 
-int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth)
+int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth, int64_t *allowance)
 {
 	struct stored_process *process = source->process;
 	uint64_t lost = atomic_load(&pool->shared->lost);
@@ -264,11 +308,13 @@ int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth)
 	/* Names before, in case the daemon dies; and after, for those that the chunks have added.
 	 */
 	int r = drain_names(pool, source);
-	int more = r < 0 ? r : drain_chunks(pool, source, depth);
-	if (more >= 0 && depth != POOL_FULL_CHUNKS)
+	int more = r < 0 ? r : drain_chunks(pool, source, depth, *allowance);
+	if (more == 0 && depth != POOL_FULL_CHUNKS)
 		r = drain_hits(pool, source);
 	if (more >= 0 && r == 0)
 		r = drain_names(pool, source);
+	*allowance -= pool->work;
+	pool->work = 0;
 	return r < 0 ? r : more;
 }
 

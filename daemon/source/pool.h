@@ -3,6 +3,7 @@
  * the copy is checked. Only the tables are mapped: reading a hole in the rest through a mapping
  * would make the daemon pay for the page. */
 #pragma once
+#include "base/quota.h"
 #include "trace/store.h"
 
 struct pool;
@@ -16,14 +17,18 @@ void pool_close(struct pool *pool); /* accepts NULL */
 void pool_describe(const struct pool *pool, struct stored_process *process);
 
 enum pool_depth {
-	POOL_FULL_CHUNKS, /* some of them: no more than takes about a millisecond */
-	POOL_EVERYTHING,  /* unfinished chunks and hotness counters too */
-	POOL_FOR_A_DUMP,  /* and the present names of its threads */
+	POOL_FULL_CHUNKS,
+	POOL_EVERYTHING, /* unfinished chunks and hotness counters too */
+	POOL_FOR_A_DUMP, /* and the present names of its threads */
 };
 
-/* Moves events into `source`. Returns 1 if there are full chunks left, 0, or -errno if the pool
- * makes no sense. */
-int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth);
+/* Charges `account` for the tables that are in use; a drain looks no further than that. Returns
+ * NULL, or why the user can have no more. With `force` it does not fail. */
+const char *pool_charge(struct pool *pool, struct quota_account *account, bool force);
+
+/* Moves events into `source`, and takes the work, counted in bytes, off *allowance. Returns 1 if
+ * that ran out first, 0, or -errno if the pool makes no sense. */
+int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth, int64_t *allowance);
 
 /* Gives back the pages of chunks that have not been needed since the last call. */
 void pool_trim(struct pool *pool);

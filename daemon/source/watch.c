@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/socket.h"
 
-#define ACCEPTS_AT_ONCE 1024 /* more than a backlog, but not so many that a flood stalls the loop \
-			      */
+/* More than a backlog, but not so many that a flood stalls the loop. */
+#define ACCEPTS_AT_ONCE 1024
 
 struct watch {
 	uv_poll_t poll;
@@ -70,9 +70,13 @@ void watch_close(struct watch **watch)
 
 void listener_poll(struct listener *listener)
 {
-	bool starved = false;
+	bool starved = false, full = false;
 
 	for (int i = 0; listener->watch && i < ACCEPTS_AT_ONCE; i++) {
+		full = listener->has_room && !listener->has_room(listener);
+		if (full)
+			break;
+
 		int fd = accept4(listener->watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		struct ucred peer;
 
@@ -91,7 +95,13 @@ void listener_poll(struct listener *listener)
 			strerror(errno));
 	listener->paused = starved;
 	if (listener->watch)
-		watch_for(listener->watch, starved ? 0 : UV_READABLE);
+		watch_for(listener->watch, starved || full ? 0 : UV_READABLE);
+}
+
+void listener_wake(struct listener *listener)
+{
+	if (listener->watch)
+		watch_for(listener->watch, UV_READABLE);
 }
 
 static void on_connection(void *listener)
@@ -103,4 +113,16 @@ int listener_start(struct listener *listener, uv_loop_t *loop, int fd)
 {
 	listener->watch = watch_new(loop, fd, on_connection, listener);
 	return listener->watch ? 0 : -EBADF;
+}
+
+bool listener_admit(struct quotas *quotas, struct charge *charge, int fd, const struct ucred *peer)
+{
+	struct quota_account *account = quota_account(quotas, peer->uid);
+	const char *why = quota_charge(charge, account, QUOTA_CONNECTIONS, 1);
+
+	if (why) {
+		quota_refuse(account, peer->pid, why);
+		close(fd);
+	}
+	return !why;
 }

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <uv.h>
 
+#include "base/quota.h"
+
 struct watch;
 
 /* Takes `fd`, and calls `ready` while it is readable, hung up or in error. NULL if it cannot be
@@ -18,6 +20,8 @@ void watch_close(struct watch **watch);
 struct listener {
 	/* Gets a non-blocking descriptor, which it takes. */
 	void (*accepted)(struct listener *listener, int fd, const struct ucred *peer);
+	/* Optional. While it is false, connections wait in the backlog. */
+	bool (*has_room)(struct listener *listener);
 	struct watch *watch;
 	bool paused;
 };
@@ -27,3 +31,8 @@ int listener_start(struct listener *listener, uv_loop_t *loop, int fd);
 /* Accepts whoever is waiting now. Call it once a second too: a listener that has run out of
  * descriptors leaves connections in the backlog until then. */
 void listener_poll(struct listener *listener);
+/* A descriptor has come free. */
+void listener_wake(struct listener *listener);
+
+/* Charges a source's connection to its user. If that is refused, it records why and closes `fd`. */
+bool listener_admit(struct quotas *quotas, struct charge *charge, int fd, const struct ucred *peer);

@@ -246,7 +246,10 @@ static void back_more(struct pages *pages, uint32_t wanted)
 		MIN((wanted / BACKING_STEP + 1) * BACKING_STEP, pages->count - pages->backed);
 	off_t offset = (char *)head_at(pages, pages->backed) - (char *)pages->header;
 
-	pages->disk_error = -posix_fallocate(pages->fd, offset, (off_t)more * PAGES_PAGE_SIZE);
+	do
+		pages->disk_error =
+			-posix_fallocate(pages->fd, offset, (off_t)more * PAGES_PAGE_SIZE);
+	while (pages->disk_error == -EINTR && more <= BACKING_STEP);
 	if (!pages->disk_error)
 		pages->header->backed = pages->backed += more;
 }

@@ -30,6 +30,7 @@ struct snapshot {
 	ARRAY(struct pinned) pinned;
 	size_t next;
 	struct map marks;
+	uint64_t dropped; /* events of processes for which there was no room at all */
 };
 
 static bool may_see(const struct snapshot *snapshot, const struct user *user)
@@ -137,7 +138,7 @@ static bool has_room(struct snapshot *snapshot)
 		snapshot->reserved = snapshot->size + 2 * RESERVE;
 		if (fallocate(snapshot->request.fd, FALLOC_FL_KEEP_SIZE, snapshot->size,
 			      2 * RESERVE) < 0 &&
-		    errno != EOPNOTSUPP && snapshot->size >= RESERVE / 8)
+		    errno != EOPNOTSUPP && errno != EINTR && snapshot->size >= RESERVE / 8)
 			snapshot->overflow = -errno;
 	}
 	return !snapshot->overflow;
@@ -163,11 +164,12 @@ static void follow_chunk(struct store_watcher *watcher, struct item *item)
 	free(mark);
 
 	struct mark *process = mark_of(snapshot, head.source, 0);
-	process->used = true;
-	if (has_room(snapshot))
+	if (has_room(snapshot)) {
+		process->used = true;
 		put(snapshot, &head, &item->extent);
-	else
+	} else {
 		process->dropped += stored_counts(&head).kept + stored_counts(&head).lost;
+	}
 }
 
 static void follow_stored(struct store_watcher *watcher, struct item *item, uint64_t before UNUSED)
@@ -203,8 +205,10 @@ static void follow_process(struct store_watcher *watcher, struct source *source)
 	head.process.overwritten = head.process.evicted_ns = 0;
 	head.process.lost_evicted = mark->dropped;
 	head.process.skip_lost = MIN(mark->lost, head.process.lost_unplaced);
-	if (mark->used || source->hits.head || stored_counts(&head).lost)
+	if (mark->used || ((source->hits.head || stored_counts(&head).lost) && has_room(snapshot)))
 		put_process(snapshot, source, &head);
+	else
+		snapshot->dropped += stored_counts(&head).lost;
 	free(map_remove(&snapshot->marks, head.source, 0));
 }
 
@@ -299,6 +303,9 @@ int snapshot_finish(struct snapshot *snapshot, int64_t end_ns)
 		follow_process(&snapshot->watcher, source);
 	}
 	list_remove(&snapshot->watcher.link);
+	if (snapshot->dropped)
+		put(snapshot, &(struct stored){ STORED_USER, .user.lost = snapshot->dropped },
+		    NULL);
 	put(snapshot, &window, NULL);
 
 	int r = snapshot->error ? snapshot->error

@@ -16,7 +16,12 @@ static uint32_t fixed_pages(const struct source *source)
 
 static bool within_quota(const struct user *user, uint32_t more_pages)
 {
-	return user->fixed_pages + more_pages <= pages_capacity(user->store->pages) / FIXED_SHARE;
+	int64_t left = pages_capacity(user->store->pages);
+
+	/* Of what the others leave, so that several together cannot shut out the next. */
+	list_for_each (struct user, other, &user->store->users, link)
+		left -= other == user ? 0 : other->fixed_pages;
+	return user->fixed_pages + more_pages <= left / FIXED_SHARE;
 }
 
 struct user *store_get_user(struct store *store, uint32_t uid)
@@ -47,19 +52,17 @@ struct source *store_add_source(struct store *store, const struct stored_process
 
 struct source *store_find_source(struct store *store, uint32_t uid, uint64_t pool_id)
 {
-	struct source *source = map_get(&store->by_id, pool_id, 1 + (uint64_t)uid);
+	return map_get(&store->by_id, pool_id, 1 + (uint64_t)uid);
+}
 
-	/* A client must not take over, and then end, a source that the daemon is writing. */
-	if (source && source->process->is_emitted)
-		return NULL;
-	/* Its pool is back: the daemon took it for dead, or crashed before it let go. */
-	if (source && store_is_dead(source)) {
-		source->process->ended_ns = TIME_NEVER;
-		source->user->fixed_pages += fixed_pages(source);
-		share_remove(&source->share);
-		store_reweigh(source, 0);
-	}
-	return source;
+void store_revive_source(struct source *source)
+{
+	if (!store_is_dead(source))
+		return;
+	source->process->ended_ns = TIME_NEVER;
+	source->user->fixed_pages += fixed_pages(source);
+	share_remove(&source->share);
+	store_reweigh(source, 0);
 }
 
 static void seal(struct item *item)
@@ -158,6 +161,7 @@ static int append(struct source *source, struct extent *extent, const struct wir
 
 	uint32_t from = (uint32_t)extent->head->chunk.wire.commit;
 	records.offset += from;
+	source->copied_bytes += size - from;
 	int r = pages_copy_in(store->pages, extent, stored_head_size(STORED_CHUNK) + from,
 			      size - from, records);
 	if (r == 0)

@@ -39,6 +39,7 @@ struct source {
 	struct share share;
 	bool names_refused;
 	uint64_t received;		/* events, kept or not, since the daemon started */
+	uint64_t copied_bytes;		/* of records, likewise */
 	uint64_t received_before, rate; /* see store_tick() */
 };
 
@@ -75,11 +76,14 @@ void store_import(struct store *store, struct store *old);
 /* NULL if the user has no room for another. */
 struct source *store_add_source(struct store *store, const struct stored_process *process);
 struct source *store_find_source(struct store *store, uint32_t uid, uint64_t pool_id);
+/* Its pool is back: the daemon took it for dead, or crashed before it let go. */
+void store_revive_source(struct source *source);
 /* After this the source may be freed by any later call. */
 void store_end_source(struct source *source, int64_t ended_ns);
 
 /* Stores bytes `from` to `size` of the names table, which starts at `table`. Returns -EDQUOT if
- * the user's live processes would hold over a quarter of the store in names and hits. */
+ * the user's live processes would hold, in names and hits, over a quarter of what other users'
+ * leave. */
 int store_put_names(struct source *source, size_t from, size_t size, struct place table);
 int store_put_hits(struct source *source, const uint64_t *sums, size_t count);
 

@@ -6,7 +6,7 @@
 
 #include "trace/event.h"
 
-#define STORED_VERSION 1
+#define STORED_VERSION 2
 
 enum stored_kind {
 	STORED_NONE,
@@ -29,6 +29,7 @@ struct stored_chunk {
 
 struct stored_process {
 	uint64_t pool_id;
+	uint64_t pool_inode;  /* unlike the id, a client cannot choose it; 0 if there is no pool */
 	uint64_t life;	      /* pools with one pid and one life, alive together, are one process */
 	uint64_t start_ticks; /* from /proc, to know the process again after a restart */
 	int64_t began_ns;
