@@ -69,6 +69,13 @@ void *map_remove(struct map *map, uint64_t a, uint64_t b)
 	return value;
 }
 
+void map_clear(struct map *map)
+{
+	for (size_t i = 0; i < map->capacity; i++)
+		map->entries[i].value = NULL;
+	map->len = 0;
+}
+
 void map_free(struct map *map)
 {
 	free(map->entries);

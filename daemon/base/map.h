@@ -28,6 +28,7 @@ void *map_get(const struct map *map, uint64_t a, uint64_t b); /* NULL if absent 
 void map_put(struct map *map, uint64_t a, uint64_t b, void *value);
 void *map_remove(struct map *map, uint64_t a, uint64_t b); /* returns what was there */
 void map_free(struct map *map);				   /* leaves it empty; frees no value */
+void map_clear(struct map *map);			   /* the same, but keeps its memory */
 
 /* Visits the entries in an order that differs between runs. The map must not change meanwhile. */
 #define map_for_each(entry, map) \

@@ -1,6 +1,15 @@
 #include "trace/handover.h"
 
 #define WAITING_MAX 4096 /* flows on one track */
+#define EARLY_MAX 256	 /* at one time */
+
+static uint64_t innermost_shown(const struct row *row)
+{
+	for (size_t i = row->frames.len; i--;)
+		if (row->frames.items[i].shown)
+			return row->frames.items[i].ordinal;
+	return 0;
+}
 
 /* The span or instant on `row` that a flow lies in, made if there is none. Returns its ordinal,
  * or 0 if the filter leaves the flow out. */
@@ -15,13 +24,14 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 		pass->plan.replay->filtered++;
 		return 0;
 	}
-	for (size_t i = row->frames.len; i--;)
-		if (row->frames.items[i].shown)
-			return row->frames.items[i].ordinal;
+	if (row->depth)
+		return innermost_shown(row);
 	if (row->instant && row->instant_ns == pass->now_ns)
 		return row->instant;
-	handover_instant(pass, row,
-			 &(struct event){ .site = flow->site, .args = flow->args, .chain = chain });
+	pass->stand_in.site = flow->site;
+	pass->stand_in.args = flow->args;
+	pass->stand_in.chain = chain;
+	handover_instant(pass, row, &pass->stand_in);
 	row->instant = 0; /* it stands for this flow alone */
 	return pass->ordinal;
 }
@@ -36,10 +46,47 @@ static struct origin join(struct pass *pass, const struct event *flow)
 		origin = origins_find(&pass->origins, input, pass->plan.offsets_ns[input->index],
 				      flow, pass->now_ns);
 	if (!origin)
-		return (struct origin){ 0 };
+		return (struct origin){ .ts_ns = pass->now_ns };
 	origin->matched = true;
 	origin->closed = flow->flags & EVENT_CLOSES_FLOW;
 	return *origin;
+}
+
+void flows_forget_early(struct pass *pass)
+{
+	while (pass->early.len)
+		held_free(pass->early.items[--pass->early.len].in);
+}
+
+/* A coarse clock gives both ends of an arrow one time, and then the IN may come first. */
+static void keep_early(struct pass *pass, struct row *row, const struct event *in, uint64_t owner)
+{
+	if (pass->early_ns != pass->now_ns)
+		flows_forget_early(pass);
+	pass->early_ns = pass->now_ns;
+	if (pass->early.len < EARLY_MAX)
+		ARRAY_PUSH(pass->early, (struct early_flow){ held_new(in), row, owner });
+}
+
+static void join_early(struct pass *pass, const struct row *row, const struct event *out)
+{
+	for (size_t i = 0; i < pass->early.len; i++) {
+		struct early_flow *early = &pass->early.items[i];
+		const struct event *in = &early->in->event;
+
+		/* On one track, an IN and then an OUT pass a flow on. */
+		if (in->id != out->id || in->key != out->key || early->row == row ||
+		    early->row->input != row->input || !early->owner ||
+		    early->owner != innermost_shown(early->row))
+			continue;
+
+		struct origin origin = join(pass, in);
+
+		if (origin.ordinal)
+			handover_flow_in(pass, early->row, in, &origin, early->owner);
+		pass->plan.replay->repairs[REPAIR_UNMATCHED_FLOW] -= origin.matched;
+		early->owner = 0;
+	}
 }
 
 static void bind_flow(struct pass *pass, struct row *row, const struct event *flow,
@@ -52,6 +99,8 @@ static void bind_flow(struct pass *pass, struct row *row, const struct event *fl
 	if (flow->kind == EVENT_FLOW_IN) {
 		if (!origin->matched)
 			pass_repair(pass, REPAIR_UNMATCHED_FLOW);
+		if (!origin->matched && origin->ts_ns == pass->now_ns && owner && row->depth)
+			keep_early(pass, row, flow, owner);
 		return;
 	}
 
@@ -64,6 +113,8 @@ static void bind_flow(struct pass *pass, struct row *row, const struct event *fl
 	origins_put(&pass->origins, flow->track->input, flow, out);
 	if (owner)
 		handover_flow_out(pass, row, flow, out.ordinal);
+	if (pass->early_ns == pass->now_ns)
+		join_early(pass, row, flow);
 }
 
 /* The lane whose span the flow was meant for, or else the flow's own track. */

@@ -67,21 +67,23 @@ void handover_extend_end(struct pass *pass, struct row *row, const struct frame 
 }
 
 /* What all events without a duration have in common. */
-static inline struct event point(const struct pass *pass, const struct row *row,
-				 enum event_kind kind, const struct event *source)
+static inline struct event *point(struct pass *pass, const struct row *row, enum event_kind kind,
+				  const struct event *source)
 {
-	/* Copying zeros is several times faster than the `rep stos` that an initialiser gets. */
-	static struct event blank;
-	struct event event = blank;
+	struct event *event = &pass->point;
 
-	event.kind = kind;
-	event.depth = row->depth;
-	event.ts_ns = pass->now_ns;
-	event.track = row->track;
-	event.site = source->site;
-	event.args = source->args;
-	event.chain = source->chain;
-	event.id = source->id;
+	event->kind = kind;
+	event->flags = kind == EVENT_COUNTER ? source->flags & EVENT_REAL : 0;
+	event->depth = row->depth;
+	event->ts_ns = pass->now_ns;
+	event->track = row->track;
+	event->site = source->site;
+	event->args = source->args;
+	event->chain = source->chain;
+	event->id = source->id;
+	event->other = NULL;
+	event->cpu = event->priority = 0;
+	event->flows_out_len = event->flows_in_len = 0;
 	return event;
 }
 
@@ -96,17 +98,17 @@ void handover_instant(struct pass *pass, struct row *row, const struct event *ev
 	if (!admit(pass, shown))
 		return;
 
-	struct event instant = point(pass, row, EVENT_INSTANT, event);
+	struct event *instant = point(pass, row, EVENT_INSTANT, event);
 
 	if (pass->plan.with_arrows) {
 		const struct fate *fate = foresight_get(pass->plan.foresight, row->instant, false);
 
-		instant.flows_out = fate->leaving.items;
-		instant.flows_out_len = fate->leaving.len;
-		instant.flows_in = fate->reaching.items;
-		instant.flows_in_len = fate->reaching.len;
+		instant->flows_out = fate->leaving.items;
+		instant->flows_out_len = fate->leaving.len;
+		instant->flows_in = fate->reaching.items;
+		instant->flows_in_len = fate->reaching.len;
 	}
-	handover_deliver(pass, row, &instant);
+	handover_deliver(pass, row, instant);
 }
 
 void handover_counter(struct pass *pass, struct row *row, const struct event *event)
@@ -122,11 +124,7 @@ void handover_counter(struct pass *pass, struct row *row, const struct event *ev
 	}
 	if (!admit(pass, shown))
 		return;
-
-	struct event counter = point(pass, row, EVENT_COUNTER, event);
-
-	counter.flags = event->flags & EVENT_REAL;
-	handover_deliver(pass, row, &counter);
+	handover_deliver(pass, row, point(pass, row, EVENT_COUNTER, event));
 }
 
 void handover_kernel(struct pass *pass, struct row *row, const struct event *event)
@@ -145,14 +143,14 @@ void handover_kernel(struct pass *pass, struct row *row, const struct event *eve
 		*(row->selected ? &other : &row) = idle;
 	}
 
-	struct event kernel = point(pass, row, event->kind, event);
+	struct event *kernel = point(pass, row, event->kind, event);
 
-	kernel.other = event->other ? other->track : NULL;
-	kernel.cpu = event->cpu;
-	kernel.priority = event->priority;
+	kernel->other = event->other ? other->track : NULL;
+	kernel->cpu = event->cpu;
+	kernel->priority = event->priority;
 	if (!other->seen)
 		handover_mark_seen(pass, other);
-	handover_deliver(pass, row, &kernel);
+	handover_deliver(pass, row, kernel);
 }
 
 void handover_flow_out(struct pass *pass, struct row *row, const struct event *event,
@@ -162,11 +160,11 @@ void handover_flow_out(struct pass *pass, struct row *row, const struct event *e
 		return;
 
 	const struct fate *fate = foresight_get(pass->plan.foresight, ordinal, false);
-	struct event out = point(pass, row, EVENT_FLOW_OUT, event);
+	struct event *out = point(pass, row, EVENT_FLOW_OUT, event);
 
 	for (size_t i = 0; i < fate->leaving.len && !pass->error; i++) {
-		out.id = fate->leaving.items[i];
-		handover_deliver(pass, row, &out);
+		out->id = fate->leaving.items[i];
+		handover_deliver(pass, row, out);
 	}
 }
 
@@ -185,15 +183,15 @@ void handover_flow_in(struct pass *pass, struct row *row, const struct event *ev
 	if (!admit(pass, arrow.out_ns >= plan->from_ns) || !plan->with_arrows)
 		return;
 
-	struct event in = point(pass, row, EVENT_FLOW_IN, event);
+	struct event *in = point(pass, row, EVENT_FLOW_IN, event);
 
-	in.id = arrow.id;
+	in->id = arrow.id;
 	if (row->depth) {
 		struct row_extra *extra = row_extra(row);
 
 		ARRAY_PUSH(extra->reaching, arrow.id);
 	}
-	handover_deliver(pass, row, &in);
+	handover_deliver(pass, row, in);
 }
 
 /* Queues the shown spans that are open, by their ordinal, or by its negative. */

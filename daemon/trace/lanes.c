@@ -9,9 +9,9 @@ struct lane_pool {
 	uint32_t lanes;
 };
 
-/* The lowest free lane: of the overflow of `parent`, or without one, of the async spans. */
-static struct row *take_lane(struct pass *pass, const struct track *source, struct track *parent,
-			     struct str name)
+/* The overflow of `parent`, or without one, async lanes. */
+static struct lane_pool *find_pool(struct pass *pass, const struct track *source,
+				   struct track *parent, struct str name)
 {
 	uintptr_t owner = source->process ? (uintptr_t)source->process : (uintptr_t)source->input;
 	uint64_t key = str_hash(name, (uintptr_t)parent);
@@ -21,6 +21,20 @@ static struct row *take_lane(struct pass *pass, const struct track *source, stru
 		pool = MEM_NEW(struct lane_pool);
 		map_put(&pass->lane_pools, owner, key, pool);
 	}
+	return pool;
+}
+
+/* The lowest free lane for a span of `row`. */
+static struct row *take_lane(struct pass *pass, const struct row *row, struct track *parent,
+			     struct str name)
+{
+	const struct track *source = row->track;
+	const struct row *last = row->extra ? row->extra->last_lane : NULL;
+	bool as_before =
+		last && last->track->parent == parent && str_equal(last->track->name, name);
+	struct lane_pool *pool =
+		as_before ? last->extra->pool : find_pool(pass, source, parent, name);
+
 	if (pool->idle.len)
 		return heap_pop(&pool->idle).value;
 
@@ -78,7 +92,7 @@ struct row *lanes_overflow(struct pass *pass, struct row *row)
 	else
 		buf_printf(name, "%" PRId32 " (overlap)", track->real_tid);
 
-	struct row *lane = take_lane(pass, track, track, buf_str(name));
+	struct row *lane = take_lane(pass, row, track, buf_str(name));
 
 	lead_to(pass, row, lane);
 	return lane;
@@ -89,12 +103,13 @@ static struct row *find_async(struct pass *pass, const struct event *event)
 	return map_get(&pass->async_rows, scoped_key(event->track->input, event->key), event->id);
 }
 
-static struct row *take_async_lane(struct pass *pass, const struct event *event)
+static struct row *take_async_lane(struct pass *pass, const struct row *row,
+				   const struct event *event)
 {
 	/* Past the cap on names, a lane for each name would make tracks without bound. */
 	struct str name = event->site->index ? event->site->name : STR("async");
 
-	return take_lane(pass, event->track, NULL, event->lane.len ? event->lane : name);
+	return take_lane(pass, row, NULL, event->lane.len ? event->lane : name);
 }
 
 void lanes_begin_async(struct pass *pass, struct row *row, const struct event *event)
@@ -103,7 +118,7 @@ void lanes_begin_async(struct pass *pass, struct row *row, const struct event *e
 	struct event begin = *event;
 
 	if (!lane) {
-		lane = take_async_lane(pass, event);
+		lane = take_async_lane(pass, row, event);
 		lane->extra->async_key = scoped_key(event->track->input, event->key);
 		lane->extra->async_id = event->id;
 		map_put(&pass->async_rows, lane->extra->async_key, event->id, lane);
@@ -126,12 +141,12 @@ void lanes_end_async(struct pass *pass, struct row *row, const struct event *eve
 		pass_repair(pass, REPAIR_STRAY_END);
 }
 
-void lanes_instant(struct pass *pass, UNUSED struct row *row, const struct event *event)
+void lanes_instant(struct pass *pass, struct row *row, const struct event *event)
 {
 	struct row *lane = find_async(pass, event);
 
 	if (!lane) {
-		lane = take_async_lane(pass, event);
+		lane = take_async_lane(pass, row, event);
 		return_lane(lane);
 	}
 	handover_instant(pass, lane, event);

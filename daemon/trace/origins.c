@@ -1,18 +1,26 @@
 #include "trace/origins.h"
 
+/* Keeps the memory: growing a table again costs more than all that is looked up in it. */
 static void forget(struct origins *origins, struct origin_generation *generation)
 {
 	for (size_t i = 0; i < generation->len; i++)
 		origins->unmatched += !generation->items[i].matched;
+	map_clear(&generation->map);
+	generation->len = 0;
+}
+
+static void generation_free(struct origins *origins, struct origin_generation *generation)
+{
+	forget(origins, generation);
 	map_free(&generation->map);
 	free(generation->items);
-	*generation = (struct origin_generation){ 0 };
+	generation->items = NULL;
 }
 
 void origins_free(struct origins *origins)
 {
-	forget(origins, &origins->young);
-	forget(origins, &origins->old);
+	generation_free(origins, &origins->young);
+	generation_free(origins, &origins->old);
 }
 
 void origins_put(struct origins *origins, const struct input *input, const struct event *flow,
@@ -28,9 +36,11 @@ void origins_put(struct origins *origins, const struct input *input, const struc
 		return;
 	}
 	if (young->len == ORIGINS_PER_GENERATION) {
-		forget(origins, &origins->old);
+		struct origin_generation spare = origins->old;
+
+		forget(origins, &spare);
 		origins->old = *young;
-		*young = (struct origin_generation){ 0 };
+		*young = spare;
 	}
 	if (!young->items)
 		young->items = mem_resize(NULL, ORIGINS_PER_GENERATION * sizeof(*young->items));

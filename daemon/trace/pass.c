@@ -299,6 +299,8 @@ static void pass_free(struct pass *pass)
 {
 	merge_free(&pass->merge);
 	lanes_free(pass);
+	flows_forget_early(pass);
+	free(pass->early.items);
 	origins_free(&pass->origins);
 	pass->plan.replay->repairs[REPAIR_UNMATCHED_FLOW] += pass->origins.unmatched;
 	for (size_t i = 0; i < pass->rows.len; i++)

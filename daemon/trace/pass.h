@@ -48,6 +48,13 @@ struct held {
 	struct origin origin; /* that a waiting IN has joined */
 };
 
+/* An IN that found no origin, in case one follows at the same time. */
+struct early_flow {
+	struct held *in;
+	struct row *row;
+	uint64_t owner; /* the ordinal of its span; 0 once it is joined */
+};
+
 /* What few tracks need. */
 struct row_extra {
 	ARRAY(struct ghost) ghosts;   /* by ordinal */
@@ -124,10 +131,13 @@ struct pass {
 	ARRAY(struct pass_process) processes;
 	struct pass_input *inputs;
 	struct map lane_pools, async_rows;
+	struct event stand_in; /* the instant of a flow outside any span */
 	struct origins origins;
+	ARRAY(struct early_flow) early;
+	int64_t early_ns;
 	uint64_t arrows;
 	/* Kept between calls, since most of their fields never change. */
-	struct event begin, end;
+	struct event begin, end, point;
 	struct buf args;
 };
 
@@ -193,6 +203,7 @@ enum binding {
 };
 
 void flows_add(struct pass *pass, struct row *row, const struct event *event);
+void flows_forget_early(struct pass *pass);
 /* Binds those flows that wait on `row` for this occasion to the innermost span of `target`. */
 void flows_bind_waiting(struct pass *pass, struct row *row, struct row *target,
 			enum binding occasion);

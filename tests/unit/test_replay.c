@@ -233,6 +233,19 @@ START_TEST(flows_join_the_latest_origin_and_show_outside_spans)
 }
 END_TEST
 
+START_TEST(the_ends_of_an_arrow_at_one_time_join_in_either_order)
+{
+	EXPECT(run("X1 kernel d=9 t=2; f1 r t=2; X1 launch d=1; s1 r"),
+	       "kernel:1-10@2 launch:1-2 launch>kernel");
+	REPAIRS(UNMATCHED_FLOW, 0);
+	EXPECT(run("X1 a d=9 t=2; f1 r t=2; X2 b d=1; s2 r"), "a:1-10@2 b:2-3");
+	EXPECT(run("B1 a t=2; f1 r t=2; E1 t=2; s1 b"), "a:1-1@2 b:1");
+	EXPECT(run("X1 relay d=9; f1 r; s1 r"), "relay:1-10");
+	REPAIRS(UNMATCHED_FLOW, 2);
+	finish();
+}
+END_TEST
+
 START_TEST(a_flow_can_wait_for_a_span)
 {
 	EXPECT(run("s1 a; B2 b; f3 r f=8; s4 c t=2; E5; B6 d; E7"), "a:1 b:2-5 c:4@2 d:6-7 a>d");
@@ -382,7 +395,8 @@ UNIT_SUITE(replay, ties_nest_longest_first_and_keep_begins_and_ends_in_order,
 	   open_spans_stop_at_a_death_or_at_the_end_of_their_input,
 	   async_spans_pair_across_threads_and_nest_by_id, each_step_ends_the_one_before,
 	   counters_that_are_not_finite_are_dropped,
-	   flows_join_the_latest_origin_and_show_outside_spans, a_flow_can_wait_for_a_span,
+	   flows_join_the_latest_origin_and_show_outside_spans,
+	   the_ends_of_an_arrow_at_one_time_join_in_either_order, a_flow_can_wait_for_a_span,
 	   no_arrow_crosses_a_blind_spot_or_an_input,
 	   an_origin_lasts_a_generation_and_is_counted_when_forgotten,
 	   a_window_keeps_true_starts_and_carries_counters,
