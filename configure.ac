@@ -51,6 +51,18 @@ AS_IF([test "$enable_sanitizers" = yes],
 	[SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
 AC_SUBST([SANITIZER_FLAGS])
 
+AC_ARG_WITH([systemdsystemunitdir],
+	[AS_HELP_STRING([--with-systemdsystemunitdir=DIR],
+		[where the units go @<:@PREFIX/lib/systemd/system@:>@; 'no' installs none])],
+	[], [with_systemdsystemunitdir=yes])
+AS_IF([test "$with_systemdsystemunitdir" = yes],
+	[with_systemdsystemunitdir='${prefix}/lib/systemd/system'])
+AM_CONDITIONAL([WITH_SYSTEMD], [test "$with_systemdsystemunitdir" != no])
+AC_SUBST([systemdsystemunitdir], [$with_systemdsystemunitdir])
+AC_SUBST([systemduserunitdir], ['${prefix}/lib/systemd/user'])
+AC_SUBST([sysusersdir], ['${prefix}/lib/sysusers.d'])
+AC_SUBST([tmpfilesdir], ['${prefix}/lib/tmpfiles.d'])
+
 dnl sysconfdir may refer to a prefix that has no value yet.
 weft_sysconfdir=$(test "$prefix" = NONE && prefix=$ac_default_prefix; eval echo "$sysconfdir")
 AC_DEFINE_UNQUOTED([SYSCONFDIR], ["$weft_sysconfdir"], [Where weft/weftd.conf is.])

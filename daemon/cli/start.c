@@ -37,6 +37,7 @@ static int start_daemon(const char *dir, int *fd)
 			      NULL };
 	struct launch launch = { .dir = dir, .arguments = arguments };
 
+	unsetenv("NOTIFY_SOCKET"); /* the daemon must not speak for a service that runs this */
 	if (control_make_dir(dir))
 		return EXIT_FAILED;
 	launch.log_fd =

@@ -27,9 +27,12 @@ static void on_closed(uv_handle_t *handle)
 
 static void on_exit_of_weft(uv_process_t *process, int64_t status, int signal_number)
 {
+	struct dump *dump = CONTAINER_OF(process, struct dump, process);
+
 	if (status || signal_number)
-		log_error("could not write %s (the buffer is intact; try 'weft dump')",
-			  CONTAINER_OF(process, struct dump, process)->path);
+		log_error("could not write %s (the buffer is intact; try 'weft dump')", dump->path);
+	else
+		settings_share(dump->server->settings, dump->path);
 	uv_close((uv_handle_t *)process, on_closed);
 }
 
@@ -81,7 +84,7 @@ void dump_start(struct server *server, const char *cause)
 		return;
 	}
 
-	int r = file_make_dirs(server->dump_dir, 0700);
+	int r = settings_make_dir(server->settings, server->dump_dir);
 	if (r < 0) {
 		log_error("cannot make %s: %s (choose another with --dump-dir)", server->dump_dir,
 			  strerror(-r));

@@ -4,10 +4,12 @@
 
 #include "base/control.h"
 #include "base/log.h"
+#include "base/program.h"
 #include "server/connection.h"
 #include "server/copy.h"
 #include "server/dump.h"
 #include "server/reload.h"
+#include "server/service.h"
 #include "server/stall.h"
 #include "source/state_page.h"
 
@@ -32,7 +34,15 @@ static void on_tick(uv_timer_t *timer)
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
 	connections_tick(server);
 	quotas_tick(&server->quotas);
+	service_tick();
 	stall_tick();
+}
+
+static void reload(struct server *server)
+{
+	service_notify("RELOADING=1");
+	reload_settings(server);
+	service_notify("READY=1");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -42,7 +52,7 @@ static void on_signal(uv_signal_t *handle, int number)
 	if (number == SIGUSR1)
 		dump_start(server, "signal");
 	else if (number == SIGHUP)
-		reload_settings(server);
+		reload(server);
 	else if (number == SIGTERM || number == SIGINT)
 		uv_stop(&server->loop);
 }
@@ -67,8 +77,12 @@ static void prepare_process(struct server *server)
 	server->quotas.serves_one_user = settings->is_private;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	if (settings->is_private)
+	service_init();
+	program_pin("weft");
+	if (settings->is_private) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		unsetenv("NOTIFY_SOCKET"); /* that of a service which runs `weft record` */
+	}
 }
 
 static void start_handles(struct daemon *daemon)
@@ -155,6 +169,7 @@ static int start(struct daemon *daemon)
 	if (fd < 0 || connections_start(server, fd) < 0)
 		return -1;
 	config_apply(settings->config, server);
+	service_notify("READY=1");
 	stall_tick();
 	if (!settings->is_private)
 		log_info("%s in %s, with a buffer of %s", settings->paused ? "paused" : "recording",
@@ -208,6 +223,7 @@ int main(int argc, char **argv)
 	r = start(&daemon);
 	if (r == 0)
 		uv_run(&server->loop, UV_RUN_DEFAULT);
+	service_notify("STOPPING=1");
 	stop(&daemon);
 	return r < 0 ? EXIT_FAILED : EXIT_DONE;
 }

@@ -111,6 +111,12 @@ void request_clear(struct connection *connection, const cJSON *request UNUSED)
 /* The reply brings a pidfd, so that the caller can wait until the daemon has gone. */
 void request_shutdown(struct connection *connection, const cJSON *request UNUSED)
 {
+	if (connection->server->runtime.is_activated) {
+		connection_fail(connection,
+				"systemd would start this daemon again at the next connection "
+				"(run 'systemctl stop weftd', or 'weft stop' to stop recording)");
+		return;
+	}
 	connection_reply(connection, NULL, proc_open(getpid()));
 	uv_stop(&connection->server->loop);
 }

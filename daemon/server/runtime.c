@@ -9,6 +9,7 @@
 #include "base/control.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "server/service.h"
 
 #define LOCK_FILE "/lock"
 #define STORE_FILE "/store"
@@ -83,7 +84,16 @@ void runtime_close(struct runtime *runtime, bool remove_all)
 int runtime_listen(struct runtime *runtime, const char *name, int type)
 {
 	struct sockaddr_un address = control_address(runtime->dir, name);
-	int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = service_socket(address.sun_path, type);
+
+	if (fd == -EPROTOTYPE)
+		log_error("%s is of the wrong type (use the socket units that come with weft)",
+			  address.sun_path);
+	if (fd != -ENOENT) {
+		runtime->is_activated = true;
+		return fd;
+	}
+	fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	/* Whoever can reach the directory may connect; what they may do depends on their uid. */
 	unlink(address.sun_path);

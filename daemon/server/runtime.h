@@ -8,6 +8,7 @@
 struct runtime {
 	char dir[DIR_PATH_SIZE];
 	int lock_fd;
+	bool is_activated;	     /* a service manager holds some of the sockets */
 	ARRAY(const char *) sockets; /* those that we bound, and so remove */
 };
 

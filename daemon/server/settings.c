@@ -1,5 +1,6 @@
 #include "server/settings.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <stdio.h>
 #include <weft_dir.h>
@@ -62,6 +63,7 @@ static const char *parse_group(const char *text, void *target)
 	int64_t number = 0;
 
 	out->has_admin_group = *text;
+	out->admin_group_is_chosen = true;
 	if (!*text)
 		return NULL;
 	if (units_parse_count(text, &number) < 0) {
@@ -85,7 +87,7 @@ static const struct option_spec keys[] = {
 	  "the lowest to record: debug, info (default), critical, commercial",
 	  fields_level_option },
 	{ "admin-group", 0, OPTION_CUSTOM, &settings, "GROUP",
-	  "its members see and control everything", parse_group },
+	  "its members see and control everything (the system's: weft)", parse_group },
 	{ "user-connections", 0, OPTION_COUNT, &settings.user_limits[QUOTA_CONNECTIONS], "N",
 	  "traced processes and text streams of one user (4096)" },
 	{ "user-memory", 0, OPTION_SIZE, &settings.user_limits[QUOTA_MEMORY], "SIZE",
@@ -137,14 +139,20 @@ static const struct usage usage = {
 	.options = options,
 };
 
+static bool serves_the_system(void)
+{
+	char dir[DIR_PATH_SIZE];
+
+	return dir_resolve(dir, getenv("WEFT_DIR")) == 0 && !strcmp(dir, DIR_SYSTEM);
+}
+
 static char *find_config(void)
 {
 	const char *config_home = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
-	char dir[DIR_PATH_SIZE];
 
 	if (config_path)
 		return mem_printf("%s", config_path);
-	if (dir_resolve(dir, getenv("WEFT_DIR")) == 0 && !strcmp(dir, DIR_SYSTEM))
+	if (serves_the_system())
 		return mem_printf("%s", SYSCONFDIR CONFIG_FILE);
 	if (config_home && *config_home)
 		return mem_printf("%s" CONFIG_FILE, config_home);
@@ -183,6 +191,9 @@ struct settings *settings_load(bool is_private)
 		config_free(config);
 		return NULL;
 	}
+	if (!settings.admin_group_is_chosen && serves_the_system() &&
+	    parse_group(PACKAGE, &settings))
+		settings.has_admin_group = false;
 	settings.config = config;
 	return mem_copy(&settings, sizeof(settings));
 }
@@ -230,4 +241,37 @@ char *settings_dump_dir(const struct settings *chosen, const char *runtime_dir)
 		return mem_printf("%s/weft/dumps", state_home);
 	return home && *home ? mem_printf("%s/.local/state/weft/dumps", home)
 			     : mem_printf("%s/dumps", runtime_dir);
+}
+
+void settings_share(const struct settings *chosen, const char *path)
+{
+	struct stat info;
+
+	if (!chosen->has_admin_group)
+		return;
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	if (fd < 0 || fstat(fd, &info) < 0 || fchown(fd, -1, chosen->admin_group) < 0 ||
+	    fchmod(fd, S_ISDIR(info.st_mode) ? 0750 : 0640) < 0)
+		log_warning("admins cannot read %s: %s (add the daemon's user to the admin group)",
+			    path, strerror(errno));
+	file_close(&fd);
+}
+
+int settings_make_dir(const struct settings *chosen, const char *path)
+{
+	char *copy = mem_printf("%s/", path);
+	int r = 0;
+
+	for (char *slash = copy; r == 0 && (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		if (access(copy, F_OK) == 0)
+			continue;
+		if (mkdir(copy, 0700) == 0)
+			settings_share(chosen, copy);
+		else
+			r = -errno;
+	}
+	free(copy);
+	return r;
 }

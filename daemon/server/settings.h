@@ -13,7 +13,7 @@ struct settings {
 	enum level level;
 	bool paused;
 	bool use_clock_gettime;
-	bool has_admin_group;
+	bool has_admin_group, admin_group_is_chosen;
 	gid_t admin_group;
 	int64_t user_limits[QUOTA_KINDS];
 	int64_t user_capture_bytes;
@@ -32,3 +32,8 @@ void settings_free(struct settings *settings);
 /* The dump directory, which depends on the runtime directory if none was given. The caller frees
  * it. */
 char *settings_dump_dir(const struct settings *settings, const char *runtime_dir);
+
+/* Lets the admin group, if there is one, read a file or directory that the daemon has made. */
+void settings_share(const struct settings *settings, const char *path);
+/* Makes a directory and its missing parents, for the daemon and that group. Returns 0 or -errno. */
+int settings_make_dir(const struct settings *settings, const char *path);
