@@ -187,6 +187,11 @@ static int refill(struct sorter *sorter, struct sorter_run *run, size_t size)
 {
 	size_t share = MAX(READ_BYTES_MIN, MIN(READ_BYTES_MAX, READ_BYTES_ALL / sorter->runs.len));
 	size_t kept = run->stop - run->at;
+
+	/* Runs of nearly sorted input take turns, so only one of them needs its whole share. */
+	if (run->offset == run->start)
+		share = READ_BYTES_MIN;
+
 	size_t more = MIN(MAX(size, share) - kept, run->end - run->offset);
 
 	if (kept)
@@ -267,6 +272,8 @@ int sorter_next(struct sorter *sorter, const struct sorter_record **record)
 	if (UNLIKELY(r <= 0)) {
 		if (r < 0 || !heap->len)
 			return r;
+		if (top)
+			buf_free(&top->window);
 		top = heap_pop(heap).value;
 	} else if (heap->len) {
 		struct heap_entry entry = entry_of(top);

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "trace/handover.h"
 
 #define GHOSTS_MAX 256
@@ -35,6 +37,7 @@ static ALWAYS_INLINE void pop(struct pass *pass, struct row *row, unsigned flags
 {
 	struct frame *frame = row->top;
 
+	assert(frame);
 	if (UNLIKELY(row->extra) && row->extra->waiting.len)
 		flows_bind_waiting(pass, row, row, BINDING_END);
 	if (LIKELY(frame->shown))
