@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 
+#define PB_SHORT 0x80	/* lengths below this take one byte */
 #define PB_FIELD_MAX 16 /* bytes in a tag and a varint */
 
 enum pb_wire {
@@ -68,7 +69,7 @@ void pb_close_long(struct buf *buf, size_t start);
 
 static inline void pb_close(struct buf *buf, size_t start)
 {
-	if (LIKELY(buf->len - start < 0x80))
+	if (LIKELY(buf->len - start < PB_SHORT))
 		buf->data[start - 1] = (char)(buf->len - start);
 	else
 		pb_close_long(buf, start);

@@ -6,7 +6,7 @@
  * share one sequence and name their track in each event. */
 #pragma once
 #include "format/format.h"
-#include "format/perfetto/names.h"
+#include "format/perfetto/intern.h"
 #include "format/perfetto/schema.h"
 
 enum {
@@ -65,7 +65,7 @@ struct encoder {
 
 	ARRAY(struct label) labels;
 	uint32_t last_site_iid;
-	struct names categories, keys;
+	struct intern categories, keys;
 	ARRAY(uint32_t) key_iids; /* of the arguments of the event being written */
 	struct buf args;
 

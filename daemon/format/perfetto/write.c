@@ -11,6 +11,7 @@
 #define DETAILED_SPAN_NS (100 * NS_PER_US)
 
 #define PLAIN_PACKET_MAX 64
+#define SHORT_ARGS_MAX 200
 #define END_FLAGS (EVENT_UNFINISHED | EVENT_TRUNCATED)
 
 static struct encoder *encoder_of(struct sink *sink)
@@ -38,26 +39,51 @@ static bool end_is_detailed(const struct encoder *encoder, const struct event *e
 	uint32_t index = event->site->index;
 
 	return event->dur_ns >= DETAILED_SPAN_NS || encoder->events < DETAILED_EVENTS ||
-	       event->args.len || index >= encoder->labels.len ||
-	       !encoder->labels.items[index].detailed;
+	       index >= encoder->labels.len || !encoder->labels.items[index].detailed;
 }
 
-/* The common case, which write_event() would write the same: a bare begin, or if `label` is NULL
- * a bare end. Both lengths fit one byte. */
-static inline void write_plain(struct buf *out, const struct row *row, const struct label *label,
-			       int64_t ts_ns)
+static const uint8_t value_tags[] = {
+	[ARG_INT] = NOTE_INT,	      [ARG_UINT] = NOTE_UINT, [ARG_REAL] = NOTE_REAL,
+	[ARG_BOOL] = NOTE_BOOL,	      [ARG_TEXT] = NOTE_TEXT, [ARG_JSON] = NOTE_JSON,
+	[ARG_POINTER] = NOTE_POINTER,
+};
+
+/* Returns NULL if a name is new to the sequence, or a text is not ASCII. */
+static inline char *put_short_args(char *at, struct encoder *encoder,
+				   const struct sequence *sequence, struct str args)
 {
+	for (struct arg arg; args_next(&args, &arg);) {
+		uint32_t iid = LEVEL_NOTE_IID + intern_number(&encoder->keys, arg.key);
+		char *annotation = at;
+
+		if (!sequence_knows(sequence, TABLE_KEY, iid))
+			return NULL;
+		at = pb_put(annotation + 2, NOTE_NAME_IID, iid);
+		at = pb_put(at, value_tags[arg.type], arg.bits); /* of a text, that is its length */
+		for (size_t i = 0; i < arg.text.len; i++)
+			if ((signed char)(*at++ = arg.text.text[i]) <= 0)
+				return NULL;
+		annotation[0] = TE_ANNOTATION;
+		annotation[1] = (char)(at - annotation - 2);
+	}
+	return at;
+}
+
+/* The common case, which write_event() would write the same: a begin, or if `label` is NULL an end,
+ * that needs no definition and whose lengths all fit one byte. Returns false if it is not that. */
+static inline __attribute__((always_inline)) bool write_short(struct encoder *encoder,
+							      const struct row *row,
+							      const struct label *label,
+							      int64_t ts_ns, struct str args)
+{
+	struct buf *out = encoder->out;
 	struct sequence *sequence = row->sequence;
-	uint64_t delta_ns = ts_ns - sequence->last_ns;
 	const uint8_t id = sequence->id;
 	const uint32_t uuid = sequence->owner ? 0 : row->uuid;
 	const struct label names = label ? *label : (struct label){ 0 };
-	char *packet = buf_reserve(out, PLAIN_PACKET_MAX);
+	char *packet = buf_reserve(out, PLAIN_PACKET_MAX + 2 * args.len);
+	char *at = pb_put(packet + 2, PACKET_TIMESTAMP, ts_ns - sequence->last_ns);
 
-	sequence->last_ns = ts_ns;
-	sequence->events++;
-
-	char *at = pb_put(packet + 2, PACKET_TIMESTAMP, delta_ns);
 	*at++ = PACKET_SEQUENCE;
 	*at++ = (char)id;
 
@@ -69,32 +95,37 @@ static inline void write_plain(struct buf *out, const struct row *row, const str
 		at = pb_put(at, TE_CATEGORY_IID, names.category_iid);
 	if (label)
 		at = pb_put(at, TE_NAME_IID, names.iid);
+	if (args.len) {
+		at = put_short_args(at, encoder, sequence, args);
+		if (!at || at - packet - 2 >= PB_SHORT)
+			return false;
+	}
 	event[0] = PACKET_TRACK_EVENT;
 	event[1] = (char)(at - event - 2);
 	packet[0] = TRACE_PACKET;
 	packet[1] = (char)(at - packet - 2);
 	out->len += at - packet;
+	sequence->last_ns = ts_ns;
+	sequence->events++;
+	return true;
 }
 
-static inline bool try_plain(struct encoder *encoder, const struct row *row,
+static inline bool try_short(struct encoder *encoder, const struct row *row,
 			     const struct event *event)
 {
-	if (event->kind == EVENT_END) {
-		if (event->flags & END_FLAGS || event->flows_in_len ||
-		    end_is_detailed(encoder, event))
-			return false;
-		write_plain(encoder->out, row, NULL, event->ts_ns);
-		return true;
-	}
-	if (event->kind != EVENT_BEGIN || event->args.len || event->chain || event->flows_out_len ||
-	    is_numbered(event->track) || event->site->index >= encoder->labels.len)
+	if (event->kind == EVENT_END)
+		return !(event->flags & END_FLAGS) && !event->flows_in_len &&
+		       event->args.len == event->begin_args_len &&
+		       !end_is_detailed(encoder, event) &&
+		       write_short(encoder, row, NULL, event->ts_ns, (struct str){ 0 });
+	if (event->kind != EVENT_BEGIN || event->args.len > SHORT_ARGS_MAX || event->chain ||
+	    event->flows_out_len || is_numbered(event->track) ||
+	    event->site->index >= encoder->labels.len)
 		return false;
 
 	const struct label *label = &encoder->labels.items[event->site->index];
-	if (!sequence_knows(row->sequence, TABLE_SITE, label->iid))
-		return false;
-	write_plain(encoder->out, row, label, event->ts_ns);
-	return true;
+	return sequence_knows(row->sequence, TABLE_SITE, label->iid) &&
+	       write_short(encoder, row, label, event->ts_ns, event->args);
 }
 
 /* What one event's packet will hold, once all that it refers to has been defined. */
@@ -163,11 +194,6 @@ static struct plan make_plan(struct encoder *encoder, const struct event *event)
 
 static void add_annotation(struct buf *out, uint32_t key_iid, const struct arg *arg)
 {
-	static const uint8_t tags[] = {
-		[ARG_INT] = NOTE_INT,	      [ARG_UINT] = NOTE_UINT, [ARG_REAL] = NOTE_REAL,
-		[ARG_BOOL] = NOTE_BOOL,	      [ARG_TEXT] = NOTE_TEXT, [ARG_JSON] = NOTE_JSON,
-		[ARG_POINTER] = NOTE_POINTER,
-	};
 	size_t annotation = pb_open(out, TE_ANNOTATION);
 
 	if (key_iid)
@@ -175,9 +201,9 @@ static void add_annotation(struct buf *out, uint32_t key_iid, const struct arg *
 	else
 		pb_add_text(out, NOTE_NAME, arg->key);
 	if (arg->type >= ARG_TEXT)
-		pb_add_text(out, tags[arg->type], arg->text);
+		pb_add_text(out, value_tags[arg->type], arg->text);
 	else
-		pb_add(out, tags[arg->type], arg->bits);
+		pb_add(out, value_tags[arg->type], arg->bits);
 	pb_close(out, annotation);
 }
 
@@ -294,7 +320,7 @@ static int on_event(struct sink *sink, const struct event *event)
 				  : encoder_row(encoder, event->track);
 	if (!row->sequence->owner)
 		encoder_count_shared(encoder, row, event);
-	if (!try_plain(encoder, row, event))
+	if (!try_short(encoder, row, event))
 		write_event(encoder, event);
 	encoder->events++;
 	return writer_done(encoder->writer);
@@ -324,8 +350,8 @@ static void on_free(struct sink *sink)
 	free(encoder->process_uuids.items);
 	free(encoder->labels.items);
 	free(encoder->key_iids.items);
-	map_free(&encoder->categories.map);
-	map_free(&encoder->keys.map);
+	intern_free(&encoder->categories);
+	intern_free(&encoder->keys);
 	buf_free(&encoder->args);
 	encoder_kernel_free(encoder->kernel);
 	free(encoder);

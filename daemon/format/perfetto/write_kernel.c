@@ -25,7 +25,7 @@ struct kernel_encoder {
 	ARRAY(struct bundle *) bundles;
 	struct map by_cpu;
 	bool sampling;
-	struct names modules, functions, frames, stacks;
+	struct intern modules, functions, frames, stacks;
 	struct buf stack;
 };
 
@@ -119,11 +119,11 @@ static void write_scheduling(struct encoder *encoder, const struct event *event)
 }
 
 /* Returns true if `text` has only now got its number. */
-static bool number_anew(struct names *names, struct str text, uint32_t *iid)
+static bool number_anew(struct intern *names, struct str text, uint32_t *iid)
 {
 	size_t known = names->map.len;
 
-	*iid = names_number(names, text);
+	*iid = intern_number(names, text);
 	return *iid > known;
 }
 
@@ -180,10 +180,10 @@ static uint32_t intern_stack(struct buf *out, struct kernel_encoder *kernel, str
 
 static void forget_stacks(struct kernel_encoder *kernel)
 {
-	map_free(&kernel->modules.map);
-	map_free(&kernel->functions.map);
-	map_free(&kernel->frames.map);
-	map_free(&kernel->stacks.map);
+	intern_free(&kernel->modules);
+	intern_free(&kernel->functions);
+	intern_free(&kernel->frames);
+	intern_free(&kernel->stacks);
 }
 
 static void write_sample(struct encoder *encoder, const struct event *event)
@@ -195,8 +195,8 @@ static void write_sample(struct encoder *encoder, const struct event *event)
 
 	pb_add(out, PACKET_TIMESTAMP, event->ts_ns);
 	pb_add(out, PACKET_SEQUENCE, SAMPLE_SEQUENCE);
-	if (!kernel->sampling || kernel->stacks.map.len == NAMES_MAX ||
-	    kernel->frames.map.len + most_frames > NAMES_MAX) {
+	if (!kernel->sampling || kernel->stacks.map.len == INTERN_MAX ||
+	    kernel->frames.map.len + most_frames > INTERN_MAX) {
 		pb_add(out, PACKET_FLAGS, FLAG_STATE_CLEARED);
 		forget_stacks(kernel);
 		kernel->sampling = true;

@@ -185,8 +185,9 @@ const struct label *encoder_label(struct encoder *encoder, struct row *row,
 	struct label *label = ARRAY_AT(encoder->labels, site->index);
 	bool repeated = label->iid;
 	if (!repeated) {
-		label->category_iid =
-			site->category.len ? names_number(&encoder->categories, site->category) : 0;
+		label->category_iid = site->category.len
+					      ? intern_number(&encoder->categories, site->category)
+					      : 0;
 		if (site->category.len && !label->category_iid)
 			return NULL;
 		label->iid = ++encoder->last_site_iid;
@@ -206,7 +207,7 @@ const struct label *encoder_label(struct encoder *encoder, struct row *row,
 
 uint32_t encoder_key(struct encoder *encoder, struct sequence *sequence, struct str key)
 {
-	uint32_t number = names_number(&encoder->keys, key);
+	uint32_t number = intern_number(&encoder->keys, key);
 	uint32_t iid = number ? LEVEL_NOTE_IID + number : 0;
 
 	if (iid && tell(sequence, TABLE_KEY, iid)) {

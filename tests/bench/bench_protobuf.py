@@ -1,0 +1,42 @@
+"""Perfetto protobuf: the writer alone under hard loads, and reading beside the real Perfetto."""
+
+import re
+
+from run import Bench
+
+# name, then threads, names, spans a turn and arguments; then the target in bytes an event
+LOADS = [
+    ("4,000 threads", (4000, 20, 500, 0), 13),
+    ("100,000 names", (16, 100_000, 1000, 0), 13),
+    ("three arguments", (8, 20, 1000, 1), None),
+    ("plain spans", (8, 20, 1000, 0), 13),
+]
+
+
+def write(bench: Bench) -> int:
+    """Leaves the plain spans in big.pftrace, and returns how many events they are."""
+    for name, load, most_bytes in LOADS:
+        runs = [bench.run("protobuf_cost", "/dev/null", *load).stdout.split() for _ in range(3)]
+        clock_reads = min(float(run[1]) for run in runs) / bench.clock_ns
+        bench.record(f"protobuf writer, {name}", clock_reads, "clock reads", at_most=1.1)
+        bench.record(f"protobuf size, {name}", float(runs[0][2]), "B/event", at_most=most_bytes)
+    return int(bench.run("protobuf_cost", "big.pftrace", *LOADS[-1][1]).stdout.split()[0])
+
+
+def measure(bench: Bench) -> None:
+    events = write(bench)
+    cost = bench.best_of(3, "weft", "convert", "big.pftrace", "-o", "out.pftrace")
+    assert f"{events:,} events" in cost.stderr
+    rate = events / cost.wall_s
+    bench.record("read protobuf", rate / 1e6, "M events/s", at_least=15, note="and write it again")
+    bench.record("read protobuf, peak memory", cost.peak_mib, "MiB", at_most=256)
+    packed = bench.best_of(3, "weft", "convert", "big.pftrace", "-o", "out.pftrace.gz")
+    bench.record("the same with gzip output", packed.wall_s / cost.wall_s, "x the time")
+
+    if bench.has_peer("node") and bench.has_peer("micromamba"):
+        bench.run("weft", "convert", "big.pftrace", "--to", "40ms", "-o", "part.pftrace")
+        sql = "select 2 * count(*), (select value from stats where name = '{}') from slice"
+        tool = bench.source / "tests/tools/perfetto-sql"
+        peer = bench.run("node", tool, "part.pftrace", sql.format("parse_trace_duration_ns"))
+        loaded, load_ns = map(int, re.findall(r"\d+", peer.stdout.splitlines()[-1]))
+        bench.record("read protobuf, against perfetto-sql", rate * load_ns / loaded / 1e9, "x")

@@ -1,0 +1,189 @@
+"""OTLP files and posts, decoded with OpenTelemetry's own definitions."""
+
+import base64
+import json
+import shutil
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from harness import BUILD, SOURCE
+from protobuf import message
+
+BASE_NS = 1700000000000000000
+TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+
+
+def decode(*paths):
+    """The spans in these requests, each with its resource's attributes as "resource"."""
+    if not shutil.which("micromamba"):
+        pytest.skip("OpenTelemetry's definitions need micromamba")
+    lines = subprocess.check_output([SOURCE / "tests/tools/otlp-json", *paths]).splitlines()
+    spans = []
+    for group in (group for line in lines for group in json.loads(line)["resourceSpans"]):
+        for span in group["scopeSpans"][0]["spans"]:
+            for key in ("traceId", "spanId", "parentSpanId"):
+                span[key] = base64.b64decode(span.get(key, "")).hex()
+            spans.append({**span, "resource": attributes(group["resource"])})
+    return spans
+
+
+def attributes(owner):
+    pairs = {pair["key"]: pair["value"] for pair in owner["attributes"]}
+    assert len(pairs) == len(owner["attributes"])
+    return pairs
+
+
+def span(name, ts, dur, pid=1, ids=None, **args):
+    if ids:
+        args.update(zip(("chain_id", "span_id", "parent_span_id"), ids))
+    return {"ph": "X", "name": name, "pid": pid, "tid": pid, "ts": ts, "dur": dur, "args": args}
+
+
+def write(weft, trace_events):
+    document = {"baseTimeNanoseconds": BASE_NS, "traceEvents": trace_events}
+    (weft.tmp / "in.json").write_text(json.dumps(document))
+
+
+def test_a_chain_becomes_one_tree_across_processes(weft):
+    write(
+        weft,
+        [
+            {"ph": "M", "name": "process_name", "pid": 2, "args": {"name": "db"}},
+            span("loop", 0, 200),
+            span("request", 1.001, 99, ids=(TRACE, "a", "0"), n=-1, big=2**63, r=0.5, ok=True),
+            span("parse", 2, 3, ids=(TRACE, "a", "0")),
+            {"ph": "i", "name": "retry", "pid": 1, "tid": 1, "ts": 7, "args": {"try": 2}},
+            span("call", 10, 50, ids=(TRACE, "b", "a")),
+            span("serve", 20, 30, pid=2, ids=(TRACE, "b", "a")),
+            span("unchained", 21, 1, pid=2),
+            span("later", 150, 1, pid=2, ids=(TRACE, "c", "a")),
+            span("hitrace root", 300, 10, ids=("5", "0", "0")),
+            span("hitrace child", 302, 1, pid=2, ids=("5", "7", "0")),
+            {"ph": "i", "name": "alone", "pid": 1, "tid": 1, "ts": 400},
+            {"ph": "C", "name": "heap", "pid": 1, "ts": 401, "args": {"bytes": 2}},
+        ],
+    )
+    assert "1 left out" in weft.run("convert", "in.json", "-o", "out.otlp").stderr
+    spans = {span["name"]: span for span in decode(weft.tmp / "out.otlp")}
+    names = {span["spanId"]: name for name, span in spans.items()}
+    assert len(names) == len(spans) and "0" * 16 not in names
+    assert {name: names.get(span["parentSpanId"]) for name, span in spans.items()} == {
+        "loop": None,
+        "request": None,
+        "parse": "request",
+        "call": "request",
+        "serve": "call",
+        "unchained": "serve",
+        "later": "request",
+        "hitrace root": None,
+        "hitrace child": "hitrace root",
+        "alone": None,
+    }
+    assert sum(span["traceId"] == TRACE for span in spans.values()) == 6
+    request = spans["request"]
+    assert request["spanId"] == "000000000000000a"
+    assert int(request["startTimeUnixNano"]) == BASE_NS + 1001
+    assert int(request["endTimeUnixNano"]) == BASE_NS + 100001
+    assert attributes(request) == {
+        "thread.id": {"intValue": "1"},
+        "n": {"intValue": "-1"},
+        "big": {"stringValue": str(2**63)},
+        "r": {"doubleValue": 0.5},
+        "ok": {"boolValue": True},
+    }
+    assert [attributes(event) for event in request["events"]] == [{"try": {"intValue": "2"}}]
+    assert spans["serve"]["resource"]["service.name"] == {"stringValue": "db"}
+    assert "not a trace" in weft.run("convert", "out.otlp", "-o", "x.json", status=1).stderr
+
+
+class Collector(BaseHTTPRequestHandler):
+    """Gives the server's `replies` in turn, and then success. None hangs up."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.posts.append((time.monotonic(), self.path, self.headers, body))
+        reply = self.server.replies.pop(0) if self.server.replies else (200, {}, b"")
+        if reply:
+            status, headers, content = reply
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(content)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def collector(weft):
+    if "#define HAVE_CURL" not in (BUILD / "config.h").read_text():
+        pytest.skip("built without libcurl")
+    server = HTTPServer(("127.0.0.1", 0), Collector)
+    server.posts, server.replies = [], []
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    server.send = lambda *more, **options: weft.run(
+        "send", "in.json", "--endpoint", server.url, *more, **options
+    )
+    weft.env["no_proxy"] = "*"
+    write(weft, [span("a", 1, 1), span("b", 3, 1)])
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_every_span_is_posted_once_in_batches(weft, collector):
+    write(weft, [span(f"s{i}", 2 * i, 1, pid=1 + i % 3, text="x" * 1000) for i in range(2500)])
+    (weft.tmp / "secret").write_bytes(b"\xef\xbb\xbfAuthorization: Bearer t\r\n\r\n")
+    assert "sent 2,500 spans" in collector.send("-H", "X-Team: a", "-H", "@secret").stderr
+    assert len(collector.posts) == 3
+    for i, (_, path, headers, body) in enumerate(collector.posts):
+        assert (path, headers["Content-Type"]) == ("/v1/traces", "application/x-protobuf")
+        assert (headers["X-Team"], headers["Authorization"]) == ("a", "Bearer t")
+        (weft.tmp / f"{i}.bin").write_bytes(body)
+    names = [span["name"] for span in decode(*weft.tmp.glob("*.bin"))]
+    assert sorted(names) == sorted(f"s{i}" for i in range(2500))
+
+
+def test_a_busy_or_vanishing_server_gets_the_same_batch_again(collector):
+    collector.replies += [(429, {"Retry-After": 1}, b""), None]
+    assert "sent 2 spans" in collector.send().stderr
+    times, _, _, bodies = zip(*collector.posts)
+    assert len(bodies) == 3 and len(set(bodies)) == 1 and times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    "reply, said",
+    [
+        ((400, {}, message({2: "bad \x1b[2J"})), "status 400: bad \\x1b[2J"),
+        ((500, {}, b"<html>"), "status 500 ("),
+        ((401, {}, b""), "--header"),
+        ((307, {"Location": "/elsewhere"}, b""), "status 307"),
+        ((503, {"Retry-After": 3600}, b""), "try again later"),
+        ((200, {}, message({1: {1: 1, 2: "too old"}})), "rejected 1 spans"),
+    ],
+)
+def test_a_refusal_fails_without_a_retry(collector, reply, said):
+    collector.replies.append(reply)
+    assert said in collector.send(status=1).stderr and len(collector.posts) == 1
+
+
+def test_a_path_is_kept_and_a_password_is_not_printed(collector):
+    collector.url = collector.url.replace("//", "//me:hunter2@") + "/custom?key=hunter2"
+    assert "hunter2" not in collector.send().stderr
+    assert collector.posts[0][1] == "/custom?key=hunter2"
+
+
+def test_only_http_endpoints_are_taken(weft, collector):
+    collector.url = f"file://{weft.tmp}/posted"
+    assert "not an HTTP URL" in collector.send(status=2).stderr
+
+
+@pytest.mark.parametrize("program", ["weft", "weftd"])
+def test_no_program_loads_libcurl_to_start(weft, program):
+    libraries = weft.call("ldd", BUILD / program).stdout
+    assert "libc.so" in libraries and "libcurl" not in libraries
