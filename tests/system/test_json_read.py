@@ -64,6 +64,7 @@ def test_every_layout_gives_the_same_spans(weft, layout):
 CUTS = {
     "open array": "[" + ",".join(LINES) + ",\n",
     "inside a string": '{"traceEvents":[' + ",".join(LINES) + ',{"ph":"X","name":"cu',
+    "inside a word": "[" + ",".join(LINES) + ',{"ph":"X","args":{"loss":Na',
     "inside a line": "\n".join(LINES) + '\n{"ph":"X","ts":1',
     "zeros after a crash": "[" + ",".join(LINES) + ',{"ph":"X","na' + "\0" * 5000,
     "gzip": gzip.compress(OBJECT)[:-6],

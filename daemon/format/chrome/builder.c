@@ -24,10 +24,6 @@ struct chrome_builder {
 		const struct track *track;
 		int64_t ts_ns, dur_ns;
 	} last_whole;
-	struct {
-		uint64_t id;
-		int64_t ts_ns, dur_ns;
-	} last_origin;
 
 	/* What the current event points to. */
 	struct site site;
@@ -218,19 +214,6 @@ static int add_async(struct chrome_builder *builder, const struct chrome_fields 
 	return add_with_flows(builder, fields, event);
 }
 
-/* `dur_ns` orders the flows of one moment, longest first, and no IN may pass its OUT. */
-static void keep_behind_origin(struct chrome_builder *builder, struct event *flow)
-{
-	if (flow->kind != EVENT_FLOW_OUT && builder->last_origin.id == flow->id &&
-	    builder->last_origin.ts_ns == flow->ts_ns)
-		flow->dur_ns = MIN(flow->dur_ns, builder->last_origin.dur_ns);
-	if (flow->kind != EVENT_FLOW_IN) {
-		builder->last_origin.id = flow->id;
-		builder->last_origin.ts_ns = flow->ts_ns;
-		builder->last_origin.dur_ns = flow->dur_ns;
-	}
-}
-
 static int add_flow(struct chrome_builder *builder, const struct chrome_fields *fields,
 		    enum event_kind kind, struct event *event)
 {
@@ -254,7 +237,6 @@ static int add_flow(struct chrome_builder *builder, const struct chrome_fields *
 
 	if (builder->last_whole.track == event->track && builder->last_whole.ts_ns == event->ts_ns)
 		event->dur_ns = builder->last_whole.dur_ns;
-	keep_behind_origin(builder, event);
 	return add_in_place(builder, fields, event);
 }
 

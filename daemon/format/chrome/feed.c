@@ -48,10 +48,11 @@ static int explain(struct feed *feed, size_t used)
 	while (stop < data.len && isalnum((uint8_t)data.text[stop]))
 		stop++;
 
-	bool at_zero = (stop < data.len && !data.text[stop]) || (used && !data.text[used - 1]);
-	advance(feed, at_zero ? stop : used);
+	bool may_be_cut = (stop < data.len ? !data.text[stop] : feed->tokens->depth > 0) ||
+			  (used && !data.text[used - 1]);
+	advance(feed, may_be_cut ? stop : used);
 
-	int r = at_zero ? only_zeros_left(feed) : 0;
+	int r = may_be_cut ? only_zeros_left(feed) : 0;
 	return r ? MIN(r, 0) : feed_fail(feed, feed->tokens->failure);
 }
 
