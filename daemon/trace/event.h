@@ -97,7 +97,8 @@ enum event_kind {
 	 * on that track.
 	 * A source's flow whose `lane` is not empty (any text) lies in an async span instead: the
 	 * one that `track` began last or, with EVENT_BINDS_NEXT, the one that it ends next.
-	 * To input_add(), a flow with a `dur_ns` stays behind the EVENT_COMPLETE of that length. */
+	 * To input_add(), a flow with a `dur_ns` stays behind the EVENT_COMPLETE of that length;
+	 * -1 stands for one of no length. */
 	EVENT_FLOW_OUT,
 	EVENT_FLOW_IN,
 	EVENT_SWITCH, /* on `cpu`, thread `track` gives way to `other`; `id` is its Linux state */

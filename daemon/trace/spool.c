@@ -201,8 +201,8 @@ static uint64_t rank_of(struct spool *spool, const struct event *event)
 		return 0;
 	if (event->lane.len || event->flags & (EVENT_BINDS_NEXT | EVENT_ON_LANE))
 		return 0;
-	if (is_flow(event) && event->dur_ns > 0)
-		return RANK_OF(time_clamp(event->dur_ns));
+	if (is_flow(event) && event->dur_ns)
+		return RANK_OF(MAX(0, time_clamp(event->dur_ns)));
 	return *ARRAY_AT(spool->had_complete, track) ? RANK_LAST : 0;
 }
 

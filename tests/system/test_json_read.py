@@ -163,6 +163,16 @@ def test_both_async_styles_pair(weft):
     assert trace["weft"]["repairs"]["stray_ends"] == 1
 
 
+def test_a_flow_stays_with_its_span_among_others_of_the_same_moment(weft):
+    def event(phase, name, ts):
+        return {"ph": phase, "name": name, "ts": ts, "dur": 0, "id": 1, "bp": "e"}
+
+    steps = [("X", "sender", 1), ("s", "flow", 1), ("X", "other", 1), ("f", "flow", 2)]
+    trace, _ = convert(weft, [event(*step) for step in steps])
+    order = [e["name"] for e in trace["traceEvents"] if e["ts"] == 1]
+    assert order == ["sender", "flow", "other"]
+
+
 def test_nothing_is_left_out_silently(weft):
     unknown = {"ph": "M", "name": "num_cpus", "pid": 1, "args": {"number": 4}}
     odd = [{"ph": "O", "ts": 1}, {"ph": "X", "ts": "soon"}, {"name": "no phase"}, unknown]

@@ -123,6 +123,12 @@ static int add_in_place(struct chrome_builder *builder, const struct chrome_fiel
 				  chrome_arg_int(fields->weft, STR("inside"), 0));
 }
 
+/* The `dur_ns` that keeps a flow with its span, when others begin at the same time. */
+static int64_t tie_to(int64_t span_ns)
+{
+	return span_ns ? span_ns : -1;
+}
+
 /* The newer style of flow: "bind_id" with "flow_in" or "flow_out" on the span itself. */
 static int add_with_flows(struct chrome_builder *builder, const struct chrome_fields *fields,
 			  struct event *span)
@@ -137,7 +143,7 @@ static int add_with_flows(struct chrome_builder *builder, const struct chrome_fi
 			: fields->flow_in ? EVENT_FLOW_STEP
 					  : EVENT_FLOW_OUT,
 		.ts_ns = span->ts_ns,
-		.dur_ns = span->dur_ns,
+		.dur_ns = span->kind == EVENT_COMPLETE ? tie_to(span->dur_ns) : 0,
 		.track = span->track,
 		.site = span->site,
 		.id = chrome_id_bits(fields->bind_id),
@@ -161,7 +167,7 @@ static int add_whole(struct chrome_builder *builder, const struct chrome_fields 
 		event->id = chrome_id_bits(
 			(struct str){ fields->name.text + skip, fields->name.len - skip });
 	}
-	builder->last_whole.track = event->track;
+	builder->last_whole.track = is_open ? NULL : event->track;
 	builder->last_whole.ts_ns = event->ts_ns;
 	builder->last_whole.dur_ns = event->dur_ns;
 	return add_with_flows(builder, fields, event);
@@ -236,7 +242,7 @@ static int add_flow(struct chrome_builder *builder, const struct chrome_fields *
 		event->flags |= EVENT_BINDS_NEXT;
 
 	if (builder->last_whole.track == event->track && builder->last_whole.ts_ns == event->ts_ns)
-		event->dur_ns = builder->last_whole.dur_ns;
+		event->dur_ns = tie_to(builder->last_whole.dur_ns);
 	return add_in_place(builder, fields, event);
 }
 
