@@ -34,8 +34,7 @@ static uint64_t new_id(unsigned bits)
 static void mark_call(weft_site *site, weft_chain call)
 {
 	if (call.span && weft_site_on(site))
-		weft_site_emit(site, sys_mix(LOW(call.low, CHAIN_BITS)) ^ LOW(call.span, SPAN_BITS),
-			       NULL);
+		weft_site_emit(site, wire_call_id(call.low, call.span), NULL);
 }
 
 weft_chain weft_chain_get(void)

@@ -14,6 +14,7 @@
 #define WIRE_CLIENTS_DIR "/clients"
 #define WIRE_STATE_FILE WIRE_CLIENTS_DIR "/state"
 #define WIRE_EVENTS_SOCKET WIRE_CLIENTS_DIR "/events.sock"
+#define WIRE_TEXT_SOCKET WIRE_CLIENTS_DIR "/text.sock"
 #define WIRE_OWN_CATEGORY "weft" /* passes every filter */
 
 enum {
@@ -169,6 +170,12 @@ enum wire_kind {
 	WIRE_KIND_NESTED_INSTANT,
 	WIRE_KIND_FLOW_TO_NEXT, /* a WEFT_KIND_FLOW_IN that belongs to the next span to begin */
 };
+
+/* The value of a WIRE_KIND_CHAIN_OUT or _IN, from as much of the ids as HiTrace's form carries. */
+static inline uint64_t wire_call_id(uint64_t chain_low, uint64_t span)
+{
+	return (chain_low << 4 >> 4) * UINT64_C(0x9e3779b97f4a7c15) ^ (span << 38 >> 38);
+}
 
 struct wire_entry {
 	uint32_t size; /* written first */

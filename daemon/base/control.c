@@ -59,10 +59,10 @@ struct sockaddr_un control_address(const char *dir, const char *name)
 	return address;
 }
 
-int control_try_connect(const char *dir)
+int control_dial(const char *dir, const char *name, int patience_s)
 {
-	struct sockaddr_un address = control_address(dir, CONTROL_SOCKET);
-	struct timeval patience = { .tv_sec = PATIENCE_S };
+	struct sockaddr_un address = control_address(dir, name);
+	struct timeval patience = { .tv_sec = patience_s };
 	struct ucred peer;
 	uid_t owner = 0;
 	int r = dir_check(dir, &owner);
@@ -81,6 +81,11 @@ int control_try_connect(const char *dir)
 		return fd;
 	close(fd);
 	return r < 0 ? r : -EPERM;
+}
+
+int control_try_connect(const char *dir)
+{
+	return control_dial(dir, CONTROL_SOCKET, PATIENCE_S);
 }
 
 int control_connect(int *fd)

@@ -24,7 +24,10 @@ struct sockaddr_un control_address(const char *dir, const char *name);
 /* Returns a connected descriptor, or -errno; -EPERM if another user planted the directory or
  * socket. */
 int control_try_connect(const char *dir);
-/* The same for the runtime directory, but it logs a failure and returns an exit status. */
+/* The same for any stream socket of the daemon's. Each call on it waits at most `patience_s`. */
+int control_dial(const char *dir, const char *name, int patience_s);
+/* control_try_connect() for the runtime directory, but it logs a failure and returns an exit
+ * status. */
 int control_connect(int *fd);
 
 cJSON *control_request(const char *name);

@@ -11,9 +11,13 @@
 #include "cli/live.h"
 #include "cli/selection.h"
 
+static const char *storage_dir;
+
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)export_options },
 	{ .type = OPTION_GROUP, .target = (void *)selection_options },
+	{ "storage-dir", 0, OPTION_TEXT, &storage_dir, "DIR",
+	  "keep a file of hotness counters there for each of COMMAND's runs" },
 	{ 0 },
 };
 
@@ -50,7 +54,7 @@ static int capture_command(char **command, int *snapshot_fd, int *its_status)
 {
 	char dir[DIR_PATH_SIZE];
 	struct launch launch = { .dir = dir,
-				 .arguments = (char *[]){ "weftd", "--private", "--paused", NULL },
+				 .arguments = (char *[]){ "weftd", "--private", "--paused", storage_dir ? "--storage-dir" : NULL, (char *)storage_dir, NULL },
 				 .log_fd = STDERR_FILENO,
 				 .control_fd = -1 };
 	pid_t pid;

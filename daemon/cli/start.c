@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/launch.h"
+#include "cli/offers.h"
 #include "cli/selection.h"
 
 #define LOG_FILE "/weftd.log"
@@ -98,6 +99,8 @@ static int run(int argc UNUSED, char **argv UNUSED)
 		return status;
 	status = control_call(fd, selection_request("start"), NULL, NULL);
 	close(fd);
+	if (!status && selection.categories)
+		offers_check_filter(selection.categories);
 	if (!status)
 		log_info("recording (save the recent past with 'weft dump')");
 	return status;

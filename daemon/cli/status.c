@@ -89,6 +89,18 @@ static void print_refusals(const cJSON *refusals)
 		       TEXT_OF(refusal, "why"));
 }
 
+static void print_bad_lines(const cJSON *text)
+{
+	const cJSON *latest = json_get(text, "latest_bad");
+
+	if (latest)
+		printf("bad lines on text.sock: %s; the latest, '%s' from process %" PRId64
+		       ": %s\n",
+		       units_count(json_get_int(text, "bad_lines", 0)).text,
+		       TEXT_OF(latest, "start"), json_get_int(latest, "pid", 0),
+		       TEXT_OF(latest, "why"));
+}
+
 static int run(int argc UNUSED, char **argv UNUSED)
 {
 	cJSON *reply;
@@ -102,6 +114,7 @@ static int run(int argc UNUSED, char **argv UNUSED)
 		print_daemon(reply);
 		print_processes(json_get(reply, "processes"));
 		print_refusals(json_get(reply, "refused"));
+		print_bad_lines(json_get(reply, "text"));
 	}
 	cJSON_Delete(reply);
 	return EXIT_DONE;

@@ -30,7 +30,9 @@ static void on_tick(uv_timer_t *timer)
 	struct server *server = timer->data;
 
 	clients_tick(&server->clients);
+	textsock_sweep(&server->text);
 	emitters_tick(&server->emitters);
+	storage_tick(&server->storage);
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
 	connections_tick(server);
 	quotas_tick(&server->quotas);
@@ -135,6 +137,13 @@ static int start_clients(struct daemon *daemon)
 	return r;
 }
 
+static int start_text(struct server *server)
+{
+	int fd = runtime_listen(&server->runtime, WIRE_TEXT_SOCKET, SOCK_STREAM);
+
+	return fd < 0 ? fd : textsock_start(&server->text, &server->loop, &server->emitters, fd);
+}
+
 static int start_recording(struct server *server)
 {
 	const struct settings *settings = server->settings;
@@ -160,7 +169,8 @@ static int start(struct daemon *daemon)
 	if (runtime_open(&server->runtime) < 0 ||
 	    runtime_open_store(&server->runtime, settings->buffer_bytes, settings->is_private,
 			       &server->store) < 0 ||
-	    start_clients(daemon) < 0 || start_recording(server) < 0)
+	    storage_start(&server->storage, server->store, settings->storage_dir) < 0 ||
+	    start_clients(daemon) < 0 || start_recording(server) < 0 || start_text(server) < 0)
 		return -1;
 	server->dump_dir = settings_dump_dir(settings, server->runtime.dir);
 	server->started_ns = units_now_ns(CLOCK_BOOTTIME);
@@ -185,11 +195,13 @@ static void stop(struct daemon *daemon)
 	copies_finish(server);
 	stall_expect();
 	connections_stop(server);
+	textsock_stop(&server->text);
 	if (daemon->has_clients) {
 		recorder_withdraw(&server->recorder);
 		clients_stop(&server->clients);
 		recorder_read_clocks(&server->recorder);
 	}
+	storage_stop(&server->storage);
 	uv_close((uv_handle_t *)&daemon->tick, NULL);
 	uv_close((uv_handle_t *)&server->copier, NULL);
 	for (size_t i = 0; i < COUNT_OF(signal_numbers); i++) {

@@ -41,7 +41,10 @@ void reload_settings(struct server *server)
 	}
 	keep_fixed(fresh, old);
 	server->settings = fresh;
+	textsock_sweep(&server->text);
 	change_selection(server, old);
+	storage_stop(&server->storage);
+	storage_start(&server->storage, server->store, fresh->storage_dir);
 	free(server->dump_dir);
 	server->dump_dir = settings_dump_dir(fresh, server->runtime.dir);
 	config_apply(fresh->config, server);

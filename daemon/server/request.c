@@ -60,6 +60,8 @@ bool request_consume(struct connection *connection, const cJSON *request, struct
 		return false;
 	}
 
+	/* Lines are filtered as they are read, and those that wait were written before this. */
+	textsock_sweep(&connection->server->text);
 	consumer->is_scoped = !connection->is_admin;
 	consumer->uid = connection->peer.uid;
 
@@ -97,6 +99,7 @@ void request_stop(struct connection *connection, const cJSON *request UNUSED)
 {
 	struct recorder *recorder = &connection->server->recorder;
 
+	textsock_sweep(&connection->server->text);
 	recorder_remove(recorder, &recorder->flight);
 	connection_reply(connection, NULL, -1);
 }

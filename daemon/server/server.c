@@ -3,6 +3,7 @@
 int64_t server_catch_up(struct server *server, enum pool_depth depth)
 {
 	clients_sweep(&server->clients, depth);
+	textsock_sweep(&server->text);
 	emitters_flush(&server->emitters);
 	return recorder_read_clocks(&server->recorder);
 }

@@ -3,8 +3,10 @@
 #include "server/recorder.h"
 #include "server/runtime.h"
 #include "server/settings.h"
+#include "server/storage.h"
 #include "source/clients.h"
 #include "source/emitter.h"
+#include "source/textsock.h"
 
 struct server {
 	uv_loop_t loop;
@@ -15,6 +17,8 @@ struct server {
 	struct recorder recorder;
 	struct clients clients;
 	struct emitters emitters;
+	struct textsock text;
+	struct storage storage;
 	char *dump_dir;
 	int64_t started_ns;
 

@@ -80,6 +80,8 @@ static const struct option_spec keys[] = {
 	  "how much history to keep (64M)", parse_buffer },
 	{ "dump-dir", 0, OPTION_TEXT, &settings.dump_dir, "DIR",
 	  "where signals and triggers put their dumps" },
+	{ "storage-dir", 0, OPTION_TEXT, &settings.storage_dir, "DIR",
+	  "keep a file of hotness counters there for each run" },
 	{ "paused", 0, OPTION_FLAG, &settings.paused, NULL, "record nothing until 'weft start'" },
 	{ "categories", 0, OPTION_CUSTOM, &settings.categories, "LIST",
 	  "record only these: 'db,net*,-net.verbose'", parse_categories },

@@ -9,6 +9,7 @@
 struct settings {
 	int64_t buffer_bytes;
 	const char *dump_dir;
+	const char *storage_dir;
 	const char *categories;
 	enum level level;
 	bool paused;

@@ -1,6 +1,7 @@
 /* status.c - the "status" request: the daemon's state, and the processes that the caller may see.
  */
 #include "server/request.h"
+#include "server/text_status.h"
 #include "trace/fields.h"
 
 #define DEAD_LISTED 20000 /* the latest; the rest are only counted, so that a reply stays small */
@@ -129,6 +130,8 @@ void request_status(struct connection *connection, const cJSON *request UNUSED)
 	cJSON *reply = cJSON_CreateObject();
 
 	clients_sweep(&server->clients, POOL_EVERYTHING);
+	textsock_sweep(&server->text);
+	emitters_flush(&server->emitters);
 
 	int64_t now_ns = units_now_ns(CLOCK_BOOTTIME);
 	cJSON_AddBoolToObject(reply, "recording", recorder_is_on(&server->recorder));
@@ -144,6 +147,7 @@ void request_status(struct connection *connection, const cJSON *request UNUSED)
 	cJSON_AddBoolToObject(reply, "admin", connection->is_admin);
 	add_buffer(cJSON_AddObjectToObject(reply, "buffer"), connection);
 	add_refusals(cJSON_AddArrayToObject(reply, "refused"), connection);
+	text_status_add(reply, connection);
 	add_processes(reply, connection, now_ns);
 	connection_reply(connection, reply, -1);
 }

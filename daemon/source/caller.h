@@ -1,0 +1,11 @@
+/* caller.h - which script ran a process, by the kernel's facts alone. Any thread.
+ * Pids are those of the daemon's namespace. Check afterwards that the process is still alive. */
+#pragma once
+#include <sys/types.h>
+
+/* The parent of `pid`, or above any subshells, the shell that forked those. Returns 0 if that is
+ * not a process of `uid`, has only adopted it, or cannot be seen. */
+pid_t caller_of(pid_t pid, uid_t uid);
+
+/* 0 if it has none that can be seen. */
+pid_t caller_parent(pid_t pid);

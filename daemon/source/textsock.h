@@ -1,0 +1,33 @@
+/* textsock.h - the socket that takes events as lines of text, from any language and from
+ * `weft mark`, `span` and `counter`. Loop thread only. Only the kernel says who is writing. */
+#pragma once
+#include "source/authors.h"
+
+#define TEXTSOCK_CONNECTIONS_MAX 1024 /* for each user */
+
+struct textsock_user {
+	unsigned connections;
+	uint64_t bad_lines;
+	/* The latest of those. */
+	int64_t refused_ns;
+	int32_t pid;
+	const char *why;
+	char start[61];
+};
+
+struct textsock {
+	struct listener listener;
+	struct authors authors;
+	struct lines_scratch scratch;
+	struct list streams;
+	struct map users; /* by uid and 0 */
+	struct map spans; /* the streams of running `weft span` commands, by pid and uid */
+};
+
+/* Takes the listening `fd`. */
+int textsock_start(struct textsock *text, uv_loop_t *loop, struct emitters *emitters, int fd);
+/* Takes what is left, and lets go of everything. Harmless if it was never started. */
+void textsock_stop(struct textsock *text);
+
+/* Takes all that has been written by now, and little more, from whoever has connected. */
+void textsock_sweep(struct textsock *text);
