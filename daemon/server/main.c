@@ -30,7 +30,7 @@ static void on_tick(uv_timer_t *timer)
 	struct server *server = timer->data;
 
 	clients_tick(&server->clients);
-	textsock_sweep(&server->text);
+	listener_poll(&server->text.listener);
 	emitters_tick(&server->emitters);
 	storage_tick(&server->storage);
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
@@ -141,7 +141,9 @@ static int start_text(struct server *server)
 {
 	int fd = runtime_listen(&server->runtime, WIRE_TEXT_SOCKET, SOCK_STREAM);
 
-	return fd < 0 ? fd : textsock_start(&server->text, &server->loop, &server->emitters, fd);
+	return fd < 0 ? fd
+		      : textsock_start(&server->text, &server->loop, &server->emitters,
+				       &server->quotas, fd);
 }
 
 static int start_recording(struct server *server)

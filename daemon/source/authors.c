@@ -18,6 +18,7 @@ static void forget(struct author *author)
 static void author_free(struct author *author, int64_t ended_ns)
 {
 	forget(author);
+	quota_release(&author->charge);
 	lines_process_free(&author->process, ended_ns);
 	list_remove(&author->link);
 	free(author->rows.items);
@@ -26,13 +27,19 @@ static void author_free(struct author *author, int64_t ended_ns)
 
 struct author *author_hold(struct author *author)
 {
+	quota_release(&author->charge);
 	author->holds++;
 	return author;
 }
 
 void author_release(struct author *author)
 {
-	if (!--author->holds && !author->death)
+	if (--author->holds)
+		return;
+	if (author->death)
+		quota_force(&author->charge, quota_account(author->authors->quotas, author->uid),
+			    QUOTA_CONNECTIONS, 1);
+	else
 		author_free(author, units_now_ns(CLOCK_BOOTTIME));
 }
 
@@ -48,8 +55,7 @@ static struct author *author_new(struct authors *authors, const struct stored_pr
 {
 	struct author *author = MEM_NEW(struct author);
 
-	author->process = (struct lines_process){ authors->emitters,
-						  emitter_new(authors->emitters, process, true),
+	author->process = (struct lines_process){ emitter_new(authors->emitters, process, true),
 						  process->pid };
 	author->authors = authors;
 	author->uid = process->uid;

@@ -7,6 +7,7 @@
 struct authors {
 	uv_loop_t *loop;
 	struct emitters *emitters;
+	struct quotas *quotas;
 	struct list all;
 	struct map living; /* by pid and uid */
 };
@@ -24,6 +25,7 @@ struct author {
 	uint64_t identity;
 	struct watch *death; /* NULL once it has died, or if that cannot be known */
 	unsigned holds;
+	struct charge charge; /* while nothing holds it: a connection's own covers it till then */
 	ARRAY(struct author_row) rows;
 	void *latest; /* for the holders' own use */
 };

@@ -132,6 +132,12 @@ bool emitters_are_recording(const struct emitters *emitters)
 	return emitters_config(emitters)->filters[0];
 }
 
+bool emitter_is_recorded(const struct emitter *emitter)
+{
+	return filter_has_consumer(emitters_config(emitter->emitters)->filters,
+				   emitter->process.uid);
+}
+
 bool emitter_wants(struct emitter *emitter, struct str category, enum level level)
 {
 	const char *filters = emitters_config(emitter->emitters)->filters;

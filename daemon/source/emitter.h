@@ -58,6 +58,8 @@ struct emitter *emitter_new(struct emitters *emitters, const struct stored_proce
 void emitter_free(struct emitter *emitter, int64_t ended_ns);
 void emitter_rename(struct emitter *emitter, struct str name);
 
+/* Does anybody want any events of its user's? */
+bool emitter_is_recorded(const struct emitter *emitter);
 /* Does anybody want such events? If not, `weft categories` lists the category as off. The functions
  * below do not ask. */
 bool emitter_wants(struct emitter *emitter, struct str category, enum level level);

@@ -70,7 +70,7 @@ static bool emit(struct lines_process *process, struct emitter_thread *thread,
 	case WIRE_KIND_END:
 		if (emitter_in_span(thread) ||
 		    (has_category ? is_wanted(process, event)
-				  : emitters_are_recording(process->emitters)))
+				  : emitter_is_recorded(process->emitter)))
 			return emitter_end(thread, event);
 		return true;
 	case WEFT_KIND_ASYNC_BEGIN:

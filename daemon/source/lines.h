@@ -15,7 +15,6 @@ struct lines_scratch {
 
 /* What the streams of one process share. */
 struct lines_process {
-	struct emitters *emitters;
 	struct emitter *emitter;
 	int32_t pid;
 	struct map async; /* whether each open async span was recorded */

@@ -7,24 +7,22 @@
 #include "source/proc.h"
 #include "source/textsock_private.h"
 
-#define READ_BYTES 65536 /* one connection's turn */
-
-static void refuse(struct textsock_user *user, pid_t pid, const char *why, struct str line)
-{
-	user->bad_lines++;
-	user->refused_ns = units_now_ns(CLOCK_MONOTONIC);
-	user->pid = pid;
-	user->why = why;
-	snprintf(user->start, sizeof(user->start), "%.*s", STR_FORMAT(line));
-}
+/* A user's connections share a turn of the loop, so that more of them do not get much more of it.
+ */
+#define TURN_BYTES 131072u
+#define READ_BYTES_MIN 2048u
 
 static void on_refused(struct lines *lines, const char *why, struct str line)
 {
 	struct text_stream *stream = CONTAINER_OF(lines, struct text_stream, lines);
+	struct textsock_user *user = stream->user;
 
-	stream->refused = why;
-	line.len = MIN(line.len, sizeof(stream->user->start));
-	refuse(stream->user, stream->peer.pid, why, line);
+	stream->refused = user->why = why;
+	user->bad_lines++;
+	user->refused_ns = units_now_ns(CLOCK_MONOTONIC);
+	user->pid = stream->peer.pid;
+	snprintf(user->start, sizeof(user->start), "%.*s",
+		 (int)MIN(line.len, sizeof(user->start) - 1), line.text);
 }
 
 static void stream_free(struct text_stream *stream)
@@ -32,6 +30,7 @@ static void stream_free(struct text_stream *stream)
 	if (stream->author->latest == stream)
 		stream->author->latest = NULL;
 	stream->user->connections--;
+	quota_release(&stream->charge);
 	author_release(stream->author);
 	list_remove(&stream->link);
 	watch_close(&stream->socket);
@@ -41,10 +40,10 @@ static void stream_free(struct text_stream *stream)
 }
 
 /* Returns how much it read. With 0 the stream may be gone. */
-static ssize_t take_turn(struct text_stream *stream)
+static ssize_t take_turn(struct text_stream *stream, size_t most)
 {
-	static char bytes[READ_BYTES];
-	ssize_t len = read(watch_fd(stream->socket), bytes, sizeof(bytes));
+	static char bytes[TURN_BYTES];
+	ssize_t len = read(watch_fd(stream->socket), bytes, most);
 
 	if (len > 0) {
 		lines_feed(&stream->lines, (struct str){ bytes, len });
@@ -56,9 +55,11 @@ static ssize_t take_turn(struct text_stream *stream)
 	return MAX(len, 0);
 }
 
-static void on_readable(void *stream)
+static void on_readable(void *context)
 {
-	take_turn(stream);
+	struct text_stream *stream = context;
+
+	take_turn(stream, MAX(TURN_BYTES / stream->user->connections, READ_BYTES_MIN));
 }
 
 /* One read past what is waiting finds the end of the stream, if that is next. */
@@ -67,7 +68,7 @@ static void catch_up(struct text_stream *stream)
 	int waiting = 0;
 
 	ioctl(watch_fd(stream->socket), FIONREAD, &waiting);
-	for (ssize_t len; waiting >= 0 && (len = take_turn(stream));)
+	for (ssize_t len; waiting >= 0 && (len = take_turn(stream, TURN_BYTES));)
 		waiting -= (int)len;
 }
 
@@ -105,33 +106,41 @@ static void attach(struct text_stream *stream)
 static void on_accepted(struct listener *listener, int fd, const struct ucred *peer)
 {
 	struct textsock *text = CONTAINER_OF(listener, struct textsock, listener);
-	struct textsock_user *user = user_of(text, peer->uid);
-
-	if (user->connections == TEXTSOCK_CONNECTIONS_MAX) {
-		refuse(user, peer->pid, "its user has too many connections (close some)", STR(""));
-		close(fd);
-		return;
-	}
-
 	struct text_stream *stream = MEM_NEW(struct text_stream);
-	*stream = (struct text_stream){ .text = text, .peer = *peer, .user = user };
-	stream->socket = watch_new(text->authors.loop, fd, on_readable, stream);
+
+	*stream = (struct text_stream){ .text = text, .peer = *peer };
+	if (listener_admit(text->authors.quotas, &stream->charge, fd, peer))
+		stream->socket = watch_new(text->authors.loop, fd, on_readable, stream);
 	if (!stream->socket) {
+		quota_release(&stream->charge);
 		free(stream);
 		return;
 	}
-	user->connections++;
+	stream->user = user_of(text, peer->uid);
+	stream->user->connections++;
 	list_append(&text->streams, &stream->link);
 	attach(stream);
 }
 
-int textsock_start(struct textsock *text, uv_loop_t *loop, struct emitters *emitters, int fd)
+/* A private daemon's writers wait in the backlog, where another's would be turned away. */
+static bool has_room(struct listener *listener)
+{
+	const struct quotas *quotas =
+		CONTAINER_OF(listener, struct textsock, listener)->authors.quotas;
+
+	return !quotas->serves_one_user || quotas_have_descriptors(quotas);
+}
+
+int textsock_start(struct textsock *text, uv_loop_t *loop, struct emitters *emitters,
+		   struct quotas *quotas, int fd)
 {
 	text->authors.loop = loop;
 	text->authors.emitters = emitters;
+	text->authors.quotas = quotas;
 	list_init(&text->authors.all);
 	list_init(&text->streams);
 	text->listener.accepted = on_accepted;
+	text->listener.has_room = has_room;
 	return listener_start(&text->listener, loop, fd);
 }
 

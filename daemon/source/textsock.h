@@ -3,8 +3,6 @@
 #pragma once
 #include "source/authors.h"
 
-#define TEXTSOCK_CONNECTIONS_MAX 1024 /* for each user */
-
 struct textsock_user {
 	unsigned connections;
 	uint64_t bad_lines;
@@ -25,7 +23,8 @@ struct textsock {
 };
 
 /* Takes the listening `fd`. */
-int textsock_start(struct textsock *text, uv_loop_t *loop, struct emitters *emitters, int fd);
+int textsock_start(struct textsock *text, uv_loop_t *loop, struct emitters *emitters,
+		   struct quotas *quotas, int fd);
 /* Takes what is left, and lets go of everything. Harmless if it was never started. */
 void textsock_stop(struct textsock *text);
 

@@ -8,6 +8,7 @@ struct text_stream {
 	struct list link;
 	struct ucred peer;
 	struct textsock_user *user;
+	struct charge charge;
 	struct watch *socket;
 	struct author *author;
 	bool holds_row;

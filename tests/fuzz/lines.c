@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct emitters emitters = { .page = &page };
 	struct store_watcher watcher = { .stored = check_chunk };
 	struct lines_scratch scratch = { 0 };
-	struct lines_process process = { .emitters = &emitters, .pid = 1 };
+	struct lines_process process = { .pid = 1 };
 	struct lines lines = { .scratch = &scratch,
 			       .process = &process,
 			       .refused = on_refused,
