@@ -16,9 +16,15 @@ static const char *why_empty(const cJSON *reply)
 
 int live_snapshot(int64_t since_ns, int *fd)
 {
+	return live_sample(since_ns, 0, fd);
+}
+
+int live_sample(int64_t since_ns, uint32_t newest, int *fd)
+{
 	cJSON *request = control_request("snapshot"), *reply;
 
 	json_add_wide(request, "since_ns", since_ns);
+	json_add_int(request, "newest", newest);
 
 	int status = control_ask(request, &reply, fd);
 	if (status)

@@ -52,7 +52,7 @@ static const char *charge_reply(struct connection *connection, int *fd)
 {
 	struct stat info;
 
-	if (*fd >= 0 && fstat(*fd, &info) == 0 && info.st_size) {
+	if (*fd >= 0 && fstat(*fd, &info) == 0 && info.st_size && !info.st_nlink) {
 		spend(connection, info.st_size); /* it was copied at about a byte a nanosecond */
 		*fd = handout_make(&connection->server->handouts, connection->account, *fd);
 		return *fd < 0 ? "the daemon cannot hand over the snapshot (it needs /proc and a free descriptor)"

@@ -145,7 +145,8 @@ static void on_copied(void *context, int fd)
 void request_snapshot(struct connection *connection, const cJSON *request)
 {
 	struct snapshot_request wanted = { .uid = connection_sees(connection),
-					   .since_ns = json_get_int(request, "since_ns", 0) };
+					   .since_ns = json_get_int(request, "since_ns", 0),
+					   .newest = json_get_int(request, "newest", 0) };
 
 	if (!connection_may_copy(connection))
 		return;

@@ -100,6 +100,9 @@ static bool read_pool(struct client *client, enum pool_depth depth, int64_t *all
 	}
 
 	bool triggered = pool_take_trigger(client->pool);
+	if (triggered && clients->triggered)
+		clients->triggered(clients, client->source);
+
 	int64_t granted = triggered ? MAX(*allowance, WHOLE_BYTES) : *allowance, left = granted;
 	int r = pool_drain(client->pool, client->source,
 			   triggered ? MAX(depth, POOL_EVERYTHING) : depth, &left);
@@ -109,8 +112,6 @@ static bool read_pool(struct client *client, enum pool_depth depth, int64_t *all
 		atomic_fetch_add(clients->heartbeat, 1);
 	if (r < 0)
 		drop_pool(client);
-	if (triggered && clients->triggered)
-		clients->triggered(clients, client->source);
 	return r > 0;
 }
 
@@ -444,6 +445,13 @@ void clients_sweep(struct clients *clients, enum pool_depth depth)
 				       "its user has over %s of events waiting, so its latest come "
 				       "late (record fewer categories)",
 				       units_size(SWEEP_BYTES).text);
+}
+
+bool clients_are_behind(const struct clients *clients, const struct source *source)
+{
+	const struct client *client = map_get(&clients->by_source, (uintptr_t)source, 0);
+
+	return client && !list_empty(&client->backlog_link);
 }
 
 void clients_tick(struct clients *clients)

@@ -15,7 +15,7 @@ struct clients {
 	struct map by_source;
 	uv_idle_t catch_up;
 	uint64_t sweeps;
-	/* Optional: a process has called weft_trigger(), and its event is in the store. */
+	/* Optional: a process has called weft_trigger(), and is about to be drained. */
 	void (*triggered)(struct clients *clients, struct source *source);
 };
 
@@ -26,6 +26,8 @@ void clients_stop(struct clients *clients);
 
 /* Brings the store up to date with every process that has connected. */
 void clients_sweep(struct clients *clients, enum pool_depth depth);
+/* Did the last sweep leave some of this process's events for later? */
+bool clients_are_behind(const struct clients *clients, const struct source *source);
 /* Call it once a second. */
 void clients_tick(struct clients *clients);
 

@@ -228,7 +228,11 @@ static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
 	}
 
 	uint64_t received = source->received, copied = source->copied_bytes;
-	int r = store_put_chunk(
+	/* A watcher of the store must find the name of every record that `commit` counts. */
+	int r = drain_names(pool, source);
+	if (r < 0)
+		return r;
+	r = store_put_chunk(
 		source, &slot, state == WIRE_FULL,
 		(struct place){ .fd = pool->fd,
 				.offset = pool->layout.chunks + (off_t)index * WIRE_CHUNK_SIZE });

@@ -46,6 +46,21 @@ void names_parse(struct names *names, char *bytes, size_t size)
 	}
 }
 
+bool names_peek(struct str table, uint32_t id, struct name *name)
+{
+	size_t at = (size_t)(id - 1) * WIRE_ENTRY_ALIGN;
+	struct wire_entry entry;
+
+	if (!id || at + sizeof(entry) > table.len)
+		return false;
+	memcpy(&entry, table.text + at, sizeof(entry));
+	if (!entry.kind || entry.size < sizeof(entry) || entry.size > table.len - at)
+		return false;
+	entry.size = MIN(entry.size, NAMES_PEEK_BYTES);
+	*name = read_name(&entry, table.text + at);
+	return true;
+}
+
 void names_free(struct names *names)
 {
 	free(names->bytes);
@@ -83,6 +98,8 @@ bool names_read_args(const struct name *name, const char *bytes, uint32_t len, s
 			read_option(&wire, options);
 			continue;
 		}
+		if (!out)
+			continue;
 
 		struct arg arg = { .key = wire.key ? (struct str){ wire.key, wire.key_len }
 						   : take_string(&keys),

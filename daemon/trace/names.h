@@ -30,6 +30,10 @@ struct names {
 void names_parse(struct names *names, char *bytes, size_t size);
 void names_free(struct names *names); /* leaves it empty */
 
+/* Reads one entry of a table that has not been parsed, as far as its category and name. */
+#define NAMES_PEEK_BYTES (sizeof(struct wire_entry) + 2 * (size_t)(WIRE_NAME_MAX + 1))
+bool names_peek(struct str table, uint32_t id, struct name *name);
+
 static inline struct name *names_get(const struct names *names, uint32_t id)
 {
 	return id < names->id_limit && names->places[id] ? &names->list.items[names->places[id] - 1]
@@ -44,7 +48,7 @@ struct name_options {
 	uint32_t track;	 /* an id, or 0 */
 };
 
-/* Appends a record's values to `out`, as args.h packs them. `name` gives their keys, and may be
- * NULL. Returns false if the bytes are malformed. */
+/* Appends a record's values to `out`, as args.h packs them. `name` gives their keys, and either may
+ * be NULL. Returns false if the bytes are malformed. */
 bool names_read_args(const struct name *name, const char *bytes, uint32_t len, struct buf *out,
 		     struct name_options *options);

@@ -14,6 +14,11 @@ struct mark {
 	uint64_t commit, lost;
 	uint64_t dropped; /* events that did not fit */
 	bool used;	  /* the file has some of the process's chunks */
+	/* With `with_past`: the chunk was open at the start, or the process was dead by then. */
+	bool is_past;
+	int64_t followed_bytes;
+	uint64_t overwritten, omitted, lost_evicted; /* at the start */
+	int64_t evicted_ns;
 };
 
 struct pinned {
@@ -30,6 +35,8 @@ struct snapshot {
 	ARRAY(struct pinned) pinned;
 	size_t next;
 	struct map marks;
+	int64_t followed_bytes;
+	uint64_t left_out;
 	uint64_t dropped; /* events of processes for which there was no room at all */
 };
 
@@ -77,17 +84,31 @@ static void rescue(struct store_watcher *watcher, struct item *item)
 	unpin(CONTAINER_OF(watcher, struct snapshot, watcher), item, true);
 }
 
-/* What can still change is copied now. Sealed chunks cannot, so they wait for snapshot_step(). */
-static void take_past(struct snapshot *snapshot, struct source *source)
+/* Adds `change` to the count of a chunk's thread, and returns the new count. */
+static uint32_t count_chunk(struct map *counts, const struct item *item, int change)
+{
+	uint32_t thread = item->extent.head->chunk.wire.thread, *count = map_get(counts, thread, 0);
+
+	if (!count)
+		map_put(counts, thread, 0, count = MEM_NEW(uint32_t));
+	return *count += change;
+}
+
+/* Returns the process's head, with the chunks that are left out counted in it. */
+static struct stored pin_sealed(struct snapshot *snapshot, struct source *source)
 {
 	struct stored head = *source->names.head;
+	uint32_t newest = snapshot->request.newest;
+	struct map counts = { 0 };
 
-	list_for_each (struct item, item, &source->open, link)
-		put(snapshot, item->extent.head, &item->extent);
+	if (newest)
+		list_for_each (struct item, item, &source->sealed, link)
+			count_chunk(&counts, item, 1);
 	list_for_each (struct item, item, &source->sealed, link) {
 		const struct stored *chunk = item->extent.head;
 
-		if (chunk->chunk.stored_ns < snapshot->request.since_ns) {
+		if ((newest && count_chunk(&counts, item, -1) >= newest) ||
+		    chunk->chunk.stored_ns < snapshot->request.since_ns) {
 			head.process.evicted_ns =
 				MAX(head.process.evicted_ns, chunk->chunk.stored_ns);
 			head.process.omitted += stored_counts(chunk).kept;
@@ -98,6 +119,19 @@ static void take_past(struct snapshot *snapshot, struct source *source)
 		ARRAY_PUSH(snapshot->pinned,
 			   (struct pinned){ chunk->source, chunk->chunk.wire.sequence });
 	}
+	map_for_each (entry, &counts)
+		free(entry->value);
+	map_free(&counts);
+	return head;
+}
+
+/* What can still change is copied now. Sealed chunks cannot, so they wait for snapshot_step(). */
+static void take_past(struct snapshot *snapshot, struct source *source)
+{
+	struct stored head = pin_sealed(snapshot, source);
+
+	list_for_each (struct item, item, &source->open, link)
+		put(snapshot, item->extent.head, &item->extent);
 	put_process(snapshot, source, &head);
 }
 
@@ -132,7 +166,7 @@ static bool has_room(struct snapshot *snapshot)
 {
 	int64_t most = snapshot->request.max_bytes;
 
-	if (most && snapshot->size >= most)
+	if (most && snapshot->size >= most && !snapshot->request.with_past)
 		snapshot->overflow = -EDQUOT;
 	if (!snapshot->overflow && snapshot->reserved < snapshot->size + RESERVE) {
 		snapshot->reserved = snapshot->size + 2 * RESERVE;
@@ -142,6 +176,20 @@ static bool has_room(struct snapshot *snapshot)
 			snapshot->overflow = -errno;
 	}
 	return !snapshot->overflow;
+}
+
+/* A process may take more for as long as it has less than is left. */
+static bool take_share(struct snapshot *snapshot, struct mark *process, const struct stored *head)
+{
+	if (!snapshot->request.with_past)
+		return true;
+	if (process->followed_bytes >= snapshot->request.max_bytes - snapshot->followed_bytes)
+		return false;
+
+	int64_t size = (int64_t)(stored_head_size(STORED_CHUNK) + stored_size(head));
+	process->followed_bytes += size;
+	snapshot->followed_bytes += size;
+	return true;
 }
 
 /* Writes what is new in a chunk since the snapshot began, or since this was last called for it. */
@@ -157,6 +205,7 @@ static void follow_chunk(struct store_watcher *watcher, struct item *item)
 	/* The mark counts, not `skip`, which `weft clear` may have moved: the records are still
 	 * there. */
 	struct mark *mark = map_remove(&snapshot->marks, head.source, head.chunk.wire.sequence);
+	bool is_past = mark && mark->is_past;
 	if (mark) {
 		head.chunk.skip = mark->commit;
 		head.chunk.skip_lost = mark->lost;
@@ -164,11 +213,12 @@ static void follow_chunk(struct store_watcher *watcher, struct item *item)
 	free(mark);
 
 	struct mark *process = mark_of(snapshot, head.source, 0);
-	if (has_room(snapshot)) {
+	if (is_past || (take_share(snapshot, process, &head) && has_room(snapshot))) {
 		process->used = true;
 		put(snapshot, &head, &item->extent);
 	} else {
 		process->dropped += stored_counts(&head).kept + stored_counts(&head).lost;
+		snapshot->left_out += stored_counts(&head).kept;
 	}
 }
 
@@ -177,6 +227,8 @@ static void follow_stored(struct store_watcher *watcher, struct item *item, uint
 	struct snapshot *snapshot = CONTAINER_OF(watcher, struct snapshot, watcher);
 	const struct stored *head = item->extent.head;
 
+	if (item->pins & snapshot->pin)
+		return;
 	if (head->chunk.sealed)
 		follow_chunk(watcher, item);
 	else if (may_see(snapshot, item->source->user) &&
@@ -189,6 +241,7 @@ static void follow_stored(struct store_watcher *watcher, struct item *item, uint
  * pinned. */
 static void follow_evicting(struct store_watcher *watcher, struct item *item)
 {
+	rescue(watcher, item);
 	if (!item->extent.head->chunk.sealed)
 		follow_chunk(watcher, item);
 }
@@ -202,8 +255,12 @@ static void follow_process(struct store_watcher *watcher, struct source *source)
 		return;
 
 	struct mark *mark = mark_of(snapshot, head.source, 0);
-	head.process.overwritten = head.process.evicted_ns = 0;
-	head.process.lost_evicted = mark->dropped;
+	if (mark->is_past)
+		return;
+	head.process.overwritten = mark->overwritten;
+	head.process.omitted = mark->omitted;
+	head.process.evicted_ns = mark->evicted_ns;
+	head.process.lost_evicted = mark->lost_evicted + mark->dropped;
 	head.process.skip_lost = MIN(mark->lost, head.process.lost_unplaced);
 	if (mark->used || ((source->hits.head || stored_counts(&head).lost) && has_room(snapshot)))
 		put_process(snapshot, source, &head);
@@ -226,10 +283,38 @@ static void mark_present(struct snapshot *snapshot, struct source *source)
 
 /* Both. */
 
+/* A live process and its open chunks are written later, whole, when they are complete. */
+static void take_past_and_mark(struct snapshot *snapshot, struct source *source)
+{
+	uint64_t id = source->names.head->source;
+
+	if (store_is_dead(source)) {
+		take_past(snapshot, source);
+		mark_of(snapshot, id, 0)->is_past = true;
+		return;
+	}
+
+	struct stored_process past = pin_sealed(snapshot, source).process;
+	*mark_of(snapshot, id, 0) = (struct mark){ .lost = past.skip_lost,
+						   .used = true,
+						   .overwritten = past.overwritten,
+						   .omitted = past.omitted,
+						   .lost_evicted = past.lost_evicted,
+						   .evicted_ns = past.evicted_ns };
+	list_for_each (struct item, item, &source->open, link) {
+		const struct stored_chunk *chunk = &item->extent.head->chunk;
+
+		*mark_of(snapshot, id, chunk->wire.sequence) =
+			(struct mark){ chunk->skip, chunk->skip_lost, .is_past = true };
+	}
+}
+
 int snapshot_begin(struct snapshot **out, struct store *store,
 		   const struct snapshot_request *request)
 {
-	if (!request->follow && !~store->pins_in_use) {
+	bool has_past = !request->follow || request->with_past;
+
+	if (has_past && !~store->pins_in_use) {
 		close(request->fd);
 		return -EBUSY;
 	}
@@ -243,6 +328,8 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 							    .evicting = follow_evicting };
 	} else {
 		snapshot->watcher.evicting = rescue;
+	}
+	if (has_past) {
 		snapshot->pin = ~store->pins_in_use & (store->pins_in_use + 1);
 		store->pins_in_use |= snapshot->pin;
 		list_for_each (struct user, user, &store->users, link)
@@ -252,6 +339,8 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 	list_for_each (struct source, source, &store->sources, link) {
 		if (may_see(snapshot, source->user) && !request->follow)
 			take_past(snapshot, source);
+		else if (may_see(snapshot, source->user) && has_past)
+			take_past_and_mark(snapshot, source);
 		else if (may_see(snapshot, source->user) && !store_is_dead(source))
 			mark_present(snapshot, source);
 	}
@@ -284,6 +373,11 @@ int64_t snapshot_size(const struct snapshot *snapshot)
 int snapshot_overflow(const struct snapshot *snapshot)
 {
 	return snapshot->overflow;
+}
+
+uint64_t snapshot_left_out(const struct snapshot *snapshot)
+{
+	return snapshot->left_out;
 }
 
 int snapshot_finish(struct snapshot *snapshot, int64_t end_ns)

@@ -14,6 +14,11 @@ struct snapshot_request {
 	bool follow;	   /* the future, not the past */
 	int64_t since_ns;  /* of the past: leave out chunks that were sealed before this */
 	int64_t max_bytes; /* of the future: count what would pass this as lost; or 0 */
+	/* Of the past: only this many of each thread's sealed chunks, the newest; or 0. */
+	uint32_t newest;
+	/* With `follow`: the past too. The processes then share `max_bytes`, so that a flood leaves
+	 * room for the quiet. It may be begun from a store_watcher's `stored` or `ended`. */
+	bool with_past;
 };
 
 /* Returns -EBUSY if 64 snapshots of the past are being copied already. */
@@ -27,6 +32,8 @@ bool snapshot_step(struct snapshot *snapshot, size_t bytes);
 int64_t snapshot_size(const struct snapshot *snapshot); /* so far */
 /* Of the future: why events are being counted as lost, as -errno; or 0. */
 int snapshot_overflow(const struct snapshot *snapshot);
+/* With `with_past`: how many events have been counted as lost for want of room. */
+uint64_t snapshot_left_out(const struct snapshot *snapshot);
 
 /* Completes the file and returns its descriptor, which is now the caller's, or -errno. Spans that
  * are still open run to `end_ns`. To go on following with no event missed or repeated, begin the
