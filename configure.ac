@@ -41,6 +41,19 @@ AS_IF([test "$have_curl" = yes],
 	[AC_MSG_NOTICE([without libcurl, 'weft send' is left out; .otlp files can still be written])])
 AM_CONDITIONAL([HAVE_CURL], [test "$have_curl" = yes])
 
+dnl WEFT_LOADED_LIBRARY(option, VARIABLE, what is left out without it)
+dnl Only its headers are used here: the programs load it when they first need it.
+AC_DEFUN([WEFT_LOADED_LIBRARY], [
+	AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [leave out $3])])
+	found=no
+	AS_IF([test "$with_$1" != no], [PKG_CHECK_MODULES([$2], [$1], [found=yes], [:])])
+	AS_IF([test "$found" = yes], [AC_DEFINE([HAVE_$2], [1], [Define to use $1.])],
+		[test "$with_$1" = yes], [AC_MSG_ERROR([$1's development files were not found])],
+		[AC_MSG_NOTICE([without $1, this is left out: $3])])])
+AC_SEARCH_LIBS([dlopen], [dl])
+WEFT_LOADED_LIBRARY([libdw], [LIBDW], [the names of functions in stacks])
+WEFT_LOADED_LIBRARY([libtraceevent], [LIBTRACEEVENT], [wake-ups, disk waits and interrupts])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
