@@ -31,9 +31,6 @@ struct spool {
 	struct sorter sorter;
 	struct buf record;
 	ARRAY(bool) had_complete; /* by track */
-	/* The flows that left at `leaving_ns` and are ranked late, by key and id. */
-	struct map leaving;
-	int64_t leaving_ns;
 	/* Of the event read last. */
 	unsigned parts;
 	struct site site;
@@ -158,7 +155,6 @@ static void spool_free(struct stream *stream)
 	sorter_free(&spool->sorter);
 	buf_free(&spool->record);
 	free(spool->had_complete.items);
-	map_free(&spool->leaving);
 	free(spool);
 }
 
@@ -206,21 +202,6 @@ static uint64_t rank_of(struct spool *spool, const struct event *event)
 	return *ARRAY_AT(spool->had_complete, track) ? RANK_LAST : 0;
 }
 
-/* A flow that arrives at the very time it left must not be sorted before its origin. */
-static uint64_t rank_flow(struct spool *spool, const struct event *event, uint64_t rank)
-{
-	if (event->ts_ns != spool->leaving_ns)
-		map_free(&spool->leaving);
-	spool->leaving_ns = event->ts_ns;
-
-	bool follows = map_get(&spool->leaving, event->key, event->id);
-	if (follows && event->kind != EVENT_FLOW_OUT && !(event->flags & EVENT_BINDS_NEXT))
-		rank = RANK_LAST;
-	if (rank && event->kind != EVENT_FLOW_IN)
-		map_put(&spool->leaving, event->key, event->id, spool);
-	return rank;
-}
-
 int input_add(struct input *input, const struct event *event)
 {
 	struct source *source = source_of(input);
@@ -247,9 +228,6 @@ int input_add(struct input *input, const struct event *event)
 	source->added += 1 + (event->kind == EVENT_COMPLETE);
 	spool->stream.events++;
 	spool->stream.start_ns = MIN(spool->stream.start_ns, ts_ns);
-
-	uint64_t rank = rank_of(spool, event);
-	return sorter_add(&spool->sorter, ts_ns,
-			  is_flow(event) ? rank_flow(spool, event, rank) : rank,
+	return sorter_add(&spool->sorter, ts_ns, rank_of(spool, event),
 			  (struct str){ start, at - start });
 }

@@ -45,7 +45,7 @@ static void play(const struct load *load, struct sink *sink)
 			       .begin_args_len = load->args.len,
 			       .dur_ns = 20 };
 
-	for (unsigned span = 0, turn = 0; span < SPANS; turn++) {
+	for (unsigned span = 0, turn = 0; span < SPANS && load->threads.len; turn++) {
 		event.track = load->threads.items[turn % load->threads.len];
 		for (unsigned i = 0; i < load->burst && span < SPANS; i++, span++) {
 			event.site =

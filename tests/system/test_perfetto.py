@@ -8,7 +8,7 @@ import pytest
 from harness import PROGRAMS, SOURCE, events, load_json, perfetto
 from protobuf import Fixed, message, packed
 
-SLICES = "select ts, dur, depth, ifnull(name, '') from slice order by 1, 2, 3, 4"
+SLICES = "select ts, dur, depth, name from slice where name != 'TIMER' order by 1, 2, 3, 4"
 COUNTERS = "select ts, cast(0.75 * value as int) from counter order by 1, 2"
 BEGIN, END, INSTANT, COUNTER = 1, 2, 3, 4
 
@@ -38,9 +38,10 @@ def test_perfetto_sees_a_random_trace_of_the_whole_model_as_weft_does(weft):
     queries = [SLICES, COUNTERS, "select count(*) from flow"]
     # Perfetto gives each sample a counter of its own making.
     own = "from counter where track_id not in (select id from perf_counter_track)"
-    *theirs, samples, woken, switched, rank = perfetto(
+    *theirs, interrupts, samples, woken, switched, rank = perfetto(
         path,
         *(query.replace("from counter", own) for query in queries),
+        "select count(*) from slice where name = 'TIMER'",
         "select count(*) from perf_sample where callsite_id is not null",
         "select count(*) from ftrace_event where name = 'sched_waking'",
         "select count(distinct ts) from sched",
@@ -49,6 +50,7 @@ def test_perfetto_sees_a_random_trace_of_the_whole_model_as_weft_does(weft):
     weft.run("convert", path, "-o", "out.db")
     assert theirs == [ours(weft, "out.db", query) for query in queries]
     assert len(theirs[0]) > 10000 and int(theirs[2][0][0]) > 1000
+    assert interrupts == ours(weft, "out.db", "select count(*) from irq") != [["0"]]
     assert samples == ours(weft, "out.db", "select count(*) from sample")
     lines = weft.run("convert", path, "-o", "-", "--format", "txt").stdout.splitlines()
     assert int(woken[0][0]) == sum("sched_waking:" in line for line in lines)

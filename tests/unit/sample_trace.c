@@ -21,6 +21,7 @@ struct maker {
 	int64_t now_ns;
 	struct buf args;
 	struct chain chain;
+	struct site unlisted;
 };
 
 static void must(int result)
@@ -33,7 +34,7 @@ static void must(int result)
 
 static uint64_t pick(struct maker *maker, uint64_t limit)
 {
-	return map_mix(++maker->seed) % limit;
+	return map_mix(++maker->seed) % MAX(limit, 1);
 }
 
 static uint64_t any_number(struct maker *maker)
@@ -91,6 +92,12 @@ static void decorate(struct maker *maker, struct event *event)
 
 	if (!end)
 		event->site = site_number(maker, pick(maker, maker->shape.names));
+	if (!end && !pick(maker, 20)) {
+		/* As happens past the cap on distinct names. */
+		maker->unlisted = *event->site;
+		maker->unlisted.index = 0;
+		event->site = &maker->unlisted;
+	}
 	if (!pick(maker, 3))
 		add_arg(maker, end ? STR("result") : STR("rows"));
 	if (!end && !pick(maker, 6))
@@ -169,6 +176,18 @@ static void make_program_event(struct maker *maker, struct event *event)
 
 static void make_kernel_event(struct maker *maker, struct event *event)
 {
+	if (!pick(maker, 8)) {
+		event->kind = EVENT_COMPLETE;
+		event->track = input_cpu(maker->input, pick(maker, CPUS));
+		event->site =
+			trace_site(maker->input->trace, &(struct site){ .level = LEVEL_INFO,
+									.category = STR("softirq"),
+									.name = STR("TIMER") });
+		args_add_int(&maker->args, STR("vec"), 1);
+		event->dur_ns = 5;
+		maker->now_ns += 6;
+		return;
+	}
 	event->cpu = pick(maker, CPUS);
 	event->kind = EVENT_SWITCH + pick(maker, maker->shape.stacks ? 3 : 2);
 	if (event->kind == EVENT_SAMPLE) {
@@ -204,9 +223,10 @@ static void add_event(struct maker *maker)
 	maker->args.len = 0;
 	event.ts_ns = maker->now_ns;
 	/* Threads take turns at being busy. */
-	event.track = pick(maker, 2)
-			      ? any_thread(maker)
-			      : maker->threads.items[maker->now_ns / 300000 % maker->threads.len];
+	event.track =
+		pick(maker, 2)
+			? any_thread(maker)
+			: maker->threads.items[maker->now_ns / 300000 % MAX(maker->threads.len, 1)];
 	if (maker->shape.kernel && !pick(maker, 6))
 		make_kernel_event(maker, &event);
 	else

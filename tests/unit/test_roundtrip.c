@@ -237,6 +237,32 @@ START_TEST(a_perfetto_file_cut_anywhere_yields_its_start_and_says_so)
 }
 END_TEST
 
-UNIT_SUITE(roundtrip, perfetto_reads_back_the_same,
+START_TEST(no_text_of_a_user_is_where_perfetto_guesses_the_format)
+{
+	for (int variant = 0; variant < 4 * 56; variant++) {
+		struct trace *trace = trace_new();
+		struct input *input = trace_add_input(trace, STR("sample"));
+		struct process *process = input_process(input, 1);
+		struct event event = { .kind = EVENT_INSTANT,
+				       .ts_ns = INT64_C(1) << variant / 4,
+				       .track = process_thread(process, 1) };
+
+		input->has_wall_clock = variant & 1;
+		input->wall_offset_ns = INT64_C(1700000000000000000);
+		process->has_sort_index = variant & 2;
+		process->name = STR("# tracer");
+		ck_assert_int_ge(input_add(input, &event), 0);
+
+		struct buf bytes = sample_write(trace, &format_perfetto);
+		ck_assert_int_ge((char *)memmem(bytes.data, bytes.len, "# tracer", 8) - bytes.data,
+				 128);
+		buf_free(&bytes);
+		trace_free(trace);
+	}
+}
+END_TEST
+
+UNIT_SUITE(roundtrip, no_text_of_a_user_is_where_perfetto_guesses_the_format,
+	   perfetto_reads_back_the_same,
 	   perfetto_reads_back_the_same_when_tracks_compete_for_sequences, json_reads_back_the_same,
 	   a_perfetto_file_cut_anywhere_yields_its_start_and_says_so)

@@ -79,6 +79,7 @@ struct decoder {
 	struct read_sequence *direct[DIRECT_SEQUENCES];
 	struct map sequences;
 	uint64_t generations;
+	struct map locations;	 /* in weft's files: entries by `part` and the iid of a name */
 	struct map clocks;	 /* by id and, for a private clock, sequence */
 	uint64_t trace_clock_id; /* 0 until the first snapshot */
 
@@ -122,7 +123,7 @@ static inline enum level packet_level(const struct packet *packet)
 struct read_sequence *decoder_sequence(struct decoder *decoder, uint64_t id);
 void decoder_clear(struct decoder *decoder, struct read_sequence *sequence);
 void decoder_defaults(struct decoder *decoder, struct read_sequence *sequence, struct str defaults);
-void decoder_intern(const struct packet *packet, struct str interned);
+void decoder_intern(struct decoder *decoder, const struct packet *packet, struct str interned);
 void decoder_snapshot(struct decoder *decoder, struct read_sequence *sequence, struct str snapshot);
 /* Clock 0 is the sequence's default. Returns false if the clock is unknown. */
 bool decoder_time(struct decoder *decoder, struct packet *packet, uint64_t clock_id, uint64_t time);

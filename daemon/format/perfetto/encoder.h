@@ -18,6 +18,7 @@ enum {
 /* An iid means the same on all sequences; each of them records which it has been told. */
 enum table {
 	TABLE_SITE,
+	TABLE_LOCATION,
 	TABLE_CATEGORY,
 	TABLE_KEY,
 	TABLE_COUNT
@@ -86,9 +87,10 @@ void encoder_add_clock(struct buf *out, unsigned id, int64_t time_ns);
 void encoder_start_sequence(struct encoder *encoder, struct sequence *sequence, int64_t now_ns);
 /* Counts an event of a track that has no sequence of its own, and perhaps lends it one. */
 void encoder_count_shared(struct encoder *encoder, struct row *row, const struct event *event);
-/* Defines the event's site, perhaps moving its track first. NULL means that it must go inline. */
+/* Defines the event's site, perhaps moving its track first. NULL means that it must go inline.
+ * Its source location is defined the first time in the file, and wherever it is to be `shown`. */
 const struct label *encoder_label(struct encoder *encoder, struct row *row,
-				  const struct event *event);
+				  const struct event *event, bool shown);
 /* Defines the name of an argument and returns its iid, or 0 if it must go inline. */
 uint32_t encoder_key(struct encoder *encoder, struct sequence *sequence, struct str key);
 void encoder_add_entry(struct buf *out, uint32_t tag, uint32_t iid, struct str text);

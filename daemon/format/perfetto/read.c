@@ -150,7 +150,7 @@ static inline void read_packet(struct decoder *decoder, struct str bytes, bool n
 	if (parts.defaults.text)
 		decoder_defaults(decoder, packet.sequence, parts.defaults);
 	if (parts.interned.len)
-		decoder_intern(&packet, parts.interned);
+		decoder_intern(decoder, &packet, parts.interned);
 	if (parts.content.tag == PACKET_CLOCK_SNAPSHOT)
 		decoder_snapshot(decoder, packet.sequence, pb_str(&parts.content));
 	if (packet.has_time)

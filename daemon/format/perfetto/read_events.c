@@ -117,14 +117,13 @@ static const struct site *make_site(struct decoder *decoder, const struct packet
 {
 	const struct read_sequence *sequence = packet->sequence;
 	const struct entry *name = map_get(&sequence->entries, INTERNED_NAME, fields->name_iid);
-	/* In weft's files a name has the location with its own iid, whether that is shown or not.
-	 */
-	struct str location =
-		sequence_lookup(sequence, INTERNED_LOCATION,
-				decoder->ours ? fields->name_iid : fields->location_iid);
+	/* In weft's files a name has the location with its own iid, shown or not. */
+	const struct entry *place =
+		decoder->ours
+			? map_get(&decoder->locations, decoder->part, fields->name_iid)
+			: map_get(&sequence->entries, INTERNED_LOCATION, fields->location_iid);
+	struct str location = place ? place->bytes : pb_get_str(message, TE_LOCATION);
 
-	if (!location.len)
-		location = pb_get_str(message, TE_LOCATION);
 	if (fields->name_iid && !name)
 		decoder_malformed(decoder);
 	decoder->site = (struct site){

@@ -42,9 +42,9 @@ void decoder_defaults(struct decoder *decoder, struct read_sequence *sequence, s
 	buf_add(&sequence->event_defaults, event.text, event.len);
 }
 
-static void intern(const struct packet *packet, uint32_t tag, struct str message, bool is_text)
+static void intern(struct map *entries, const struct packet *packet, uint64_t tag,
+		   struct str message, bool is_text)
 {
-	struct map *entries = &packet->sequence->entries;
 	uint64_t iid = pb_get(message, ENTRY_IID);
 	struct str bytes = is_text ? pb_get_str(message, ENTRY_TEXT) : message;
 
@@ -59,8 +59,10 @@ static void intern(const struct packet *packet, uint32_t tag, struct str message
 	map_put(entries, tag, iid, entry);
 }
 
-void decoder_intern(const struct packet *packet, struct str interned)
+void decoder_intern(struct decoder *decoder, const struct packet *packet, struct str interned)
 {
+	struct map *entries = &packet->sequence->entries;
+
 	pb_for_each (field, interned) {
 		switch (field.tag) {
 		case INTERNED_CATEGORY:
@@ -69,13 +71,16 @@ void decoder_intern(const struct packet *packet, struct str interned)
 		case INTERNED_NOTE_TEXT:
 		case INTERNED_FUNCTION:
 		case INTERNED_PATH:
-			intern(packet, field.tag, pb_str(&field), true);
+			intern(entries, packet, field.tag, pb_str(&field), true);
 			break;
 		case INTERNED_LOCATION:
+			intern(decoder->ours ? &decoder->locations : entries, packet,
+			       decoder->ours ? decoder->part : field.tag, pb_str(&field), false);
+			break;
 		case INTERNED_FRAME:
 		case INTERNED_STACK:
 		case INTERNED_MAPPING:
-			intern(packet, field.tag, pb_str(&field), false);
+			intern(entries, packet, field.tag, pb_str(&field), false);
 			break;
 		default:
 			break;
@@ -187,4 +192,5 @@ void decoder_free_sequences(struct decoder *decoder)
 	}
 	free_values(&decoder->sequences);
 	free_values(&decoder->clocks);
+	free_values(&decoder->locations);
 }

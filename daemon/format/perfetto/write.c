@@ -166,11 +166,12 @@ static void plan_site(struct encoder *encoder, struct plan *plan, const struct e
 		plan->row->counter_site = site->index;
 	}
 	if (plan->named) {
-		plan->label = encoder_label(encoder, plan->row, event);
+		plan->label =
+			encoder_label(encoder, plan->row, event, event->kind == EVENT_INSTANT);
 		plan->detailed = !plan->label || event->kind == EVENT_INSTANT;
 	} else if (event->kind == EVENT_END && end_is_detailed(encoder, event)) {
 		if (has_location(site) || site->level != LEVEL_INFO)
-			plan->label = encoder_label(encoder, plan->row, event);
+			plan->label = encoder_label(encoder, plan->row, event, true);
 		plan->detailed = plan->label;
 		if (site->index)
 			ARRAY_AT(encoder->labels, site->index)->detailed = true;

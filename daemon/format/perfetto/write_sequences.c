@@ -120,11 +120,12 @@ static struct sequence *find_idle(struct encoder *encoder, int64_t since_ns)
 void encoder_count_shared(struct encoder *encoder, struct row *row, const struct event *event)
 {
 	bool tie = row->last_ns == event->ts_ns;
+	int32_t saved_bytes = SAVED_BYTES + (row->uuid >= PB_SHORT);
 
 	row->last_ns = event->ts_ns;
 	if (row->streak++ == 0)
 		row->streak_ns = event->ts_ns;
-	if (tie || row->streak < (int32_t)(START_BYTES + encoder->move_bytes) / SAVED_BYTES)
+	if (tie || row->streak < (int32_t)(START_BYTES + encoder->move_bytes) / saved_bytes)
 		return;
 
 	struct sequence *sequence = find_idle(encoder, row->streak_ns);
@@ -146,7 +147,7 @@ static bool tell(struct sequence *sequence, enum table table, uint32_t iid)
 }
 
 static void define_site(struct buf *out, struct sequence *sequence, const struct label *label,
-			const struct site *site)
+			const struct site *site, bool located)
 {
 	size_t packet = pb_open(out, TRACE_PACKET);
 
@@ -155,9 +156,10 @@ static void define_site(struct buf *out, struct sequence *sequence, const struct
 	size_t nested = pb_open(out, PACKET_INTERNED);
 	if (label->category_iid && tell(sequence, TABLE_CATEGORY, label->category_iid))
 		encoder_add_entry(out, INTERNED_CATEGORY, label->category_iid, site->category);
-	tell(sequence, TABLE_SITE, label->iid);
-	encoder_add_entry(out, INTERNED_NAME, label->iid, site->name);
-	encoder_add_location(out, INTERNED_LOCATION, label->iid, site);
+	if (tell(sequence, TABLE_SITE, label->iid))
+		encoder_add_entry(out, INTERNED_NAME, label->iid, site->name);
+	if (located && tell(sequence, TABLE_LOCATION, label->iid))
+		encoder_add_location(out, INTERNED_LOCATION, label->iid, site);
 	pb_close(out, nested);
 	if (site->level != LEVEL_INFO) {
 		nested = pb_open(out, PACKET_EXTRA);
@@ -174,8 +176,13 @@ static bool is_wasteful(const struct sequence *sequence, int64_t now_ns)
 	       sequence->repeated_bytes > CREDIT_BYTES + SAVED_BYTES * sequence->events;
 }
 
+static bool is_defined(const struct sequence *sequence, const struct label *label, bool located)
+{
+	return sequence_knows(sequence, located ? TABLE_LOCATION : TABLE_SITE, label->iid);
+}
+
 const struct label *encoder_label(struct encoder *encoder, struct row *row,
-				  const struct event *event)
+				  const struct event *event, bool shown)
 {
 	const struct site *site = event->site;
 
@@ -192,14 +199,14 @@ const struct label *encoder_label(struct encoder *encoder, struct row *row,
 			return NULL;
 		label->iid = ++encoder->last_site_iid;
 	}
-	if (sequence_knows(row->sequence, TABLE_SITE, label->iid))
+	if (is_defined(row->sequence, label, shown))
 		return label;
 	if (is_wasteful(row->sequence, event->ts_ns))
 		take_back(encoder, row->sequence, -RETRY_EVENTS);
 
 	size_t before = encoder->out->len;
-	if (!sequence_knows(row->sequence, TABLE_SITE, label->iid))
-		define_site(encoder->out, row->sequence, label, site);
+	if (!is_defined(row->sequence, label, shown))
+		define_site(encoder->out, row->sequence, label, site, shown || !repeated);
 	if (repeated)
 		row->sequence->repeated_bytes += encoder->out->len - before;
 	return label;
