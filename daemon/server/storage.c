@@ -117,16 +117,19 @@ static void on_ended(struct store_watcher *watcher, struct source *source)
 	free(map_remove(&storage->runs, source->names.head->source, 0));
 }
 
-/* Processes take turns, so that no one tick writes them all. */
+/* A new process is saved at once. After that they take turns, so that no one tick writes all. */
 void storage_tick(struct storage *storage)
 {
 	if (!storage->path)
 		return;
 	storage->ticks++;
-	list_for_each (struct source, source, &storage->store->sources, link)
+	list_for_each (struct source, source, &storage->store->sources, link) {
+		uint64_t id = source->names.head->source;
+
 		if (!store_is_dead(source) &&
-		    (source->names.head->source + storage->ticks) % PERIOD_TICKS == 0)
+		    ((id + storage->ticks) % PERIOD_TICKS == 0 || !map_get(&storage->runs, id, 0)))
 			save(storage, source);
+	}
 }
 
 int storage_start(struct storage *storage, struct store *store, const char *path)

@@ -113,16 +113,16 @@ static uint8_t marker_kind(const struct marker *marker, char letter)
 
 /* The arrow from a client's span to its server's, as libweft draws it. */
 static void mark_call(struct lines *lines, struct emitter_thread *thread,
-		      const struct emitter_event *span, uint8_t kind)
+		      const struct marker *marker, uint8_t kind)
 {
-	lines_emit(
-		lines, thread,
-		&(struct emitter_event){ .kind = kind,
-					 .level = span->level,
-					 .value = wire_call_id(span->chain->low, span->chain->span),
-					 .category = span->category,
-					 .name = STR("call"),
-					 .chain = span->chain });
+	lines_emit(lines, thread,
+		   &(struct emitter_event){
+			   .kind = kind,
+			   .level = marker->level,
+			   .value = wire_call_id(marker->chain.low, marker->chain.span),
+			   .category = marker->category,
+			   .name = STR("call"),
+			   .chain = &marker->chain });
 }
 
 static const char *take_marker(struct lines *lines, struct str line)
@@ -140,7 +140,6 @@ static const char *take_marker(struct lines *lines, struct str line)
 	struct emitter_event event = { .kind = marker_kind(&marker, *line.text),
 				       .level = marker.level,
 				       .is_real = marker.is_real,
-				       .has_time = false,
 				       .value = marker.id,
 				       .category = marker.category,
 				       .name = marker.name,
@@ -148,11 +147,11 @@ static const char *take_marker(struct lines *lines, struct str line)
 				       .args = buf_str(args),
 				       .chain = marker.has_chain ? &marker.chain : NULL };
 	if (marker.role == MARKER_ROLE_SERVER)
-		mark_call(lines, thread, &event, WIRE_KIND_CHAIN_IN);
+		mark_call(lines, thread, &marker, WIRE_KIND_CHAIN_IN);
 
 	const char *why = lines_emit(lines, thread, &event);
 	if (marker.role == MARKER_ROLE_CLIENT)
-		mark_call(lines, thread, &event, WIRE_KIND_CHAIN_OUT);
+		mark_call(lines, thread, &marker, WIRE_KIND_CHAIN_OUT);
 	return why;
 }
 

@@ -43,6 +43,7 @@ static void stream_free(struct text_stream *stream)
 static ssize_t take_turn(struct text_stream *stream, size_t most)
 {
 	static char bytes[TURN_BYTES];
+	struct emitters *emitters = stream->text->authors.emitters;
 	ssize_t len = read(watch_fd(stream->socket), bytes, most);
 
 	if (len > 0) {
@@ -52,6 +53,8 @@ static ssize_t take_turn(struct text_stream *stream, size_t most)
 		textsock_leave_row(stream);
 		stream_free(stream);
 	}
+	/* The writer keeps no copy, so a crash must not find its lines only in memory. */
+	emitters_flush(emitters);
 	return MAX(len, 0);
 }
 

@@ -140,6 +140,7 @@ static void answer(struct text_stream *stream)
 {
 	char *reply = mem_printf("%s\n", stream->refused ? stream->refused : "ok");
 
+	emitters_flush(stream->text->authors.emitters);
 	socket_send(watch_fd(stream->socket), reply, strlen(reply), -1);
 	stream->refused = NULL;
 	free(reply);

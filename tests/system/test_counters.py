@@ -5,7 +5,7 @@ import os
 import struct
 
 import pytest
-from harness import BUILD, wait_until
+from harness import BUILD, SOAK, wait_until
 
 FEATURE = "hotness_counters.v1"
 
@@ -20,8 +20,8 @@ def table(pairs):
 
 def dprof_file(name, pid, run_hash, counters, others=()):
     counts = table([(key, struct.pack("I", value)) for key, value in counters])
-    features = [(FEATURE.encode(), counts), *others]
-    return blob(name) + struct.pack("QI", run_hash, pid) + table([(k, blob(v)) for k, v in features])
+    features = [(key, blob(value)) for key, value in [(FEATURE.encode(), counts), *others]]
+    return blob(name) + struct.pack("QI", run_hash, pid) + table(features)
 
 
 def runs(weft, *arguments, **options):
@@ -120,8 +120,11 @@ def test_a_live_run_has_one_file_whatever_it_calls_itself(weft):
 
 def test_a_running_program_is_saved_periodically(weft):
     weft.daemon("--storage-dir", "runs")
-    weft.puppet("hit 1 f")
+    puppet = weft.puppet("hit 1 f")
     assert wait_until(lambda: runs(weft, "--storage-dir", "runs"))[0]["app_name"] == "puppet"
+    if SOAK:
+        puppet.do("hit 1 f")
+        wait_until(lambda: counts(weft, "--storage-dir", "runs") == [("f", 2)])
 
 
 def test_the_oldest_files_go_but_never_those_of_dprof(weft):

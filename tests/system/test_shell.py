@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import events, load_json, scaled, wait_until
+from harness import events, load_json, perfetto, scaled, wait_until
 
 
 def script(weft, text, shell="sh", **options):
@@ -79,6 +79,9 @@ def test_jobs_that_overlap_keep_their_own_ends(weft):
     assert a["pid"] == b["pid"] == pid and a["tid"] != b["tid"]
     assert a["ts"] < b["ts"] < a["ts"] + a["dur"] < b["ts"] + b["dur"]
     assert (a["args"], b["args"]) == ({"exit_status": 4}, {"exit_status": 0})
+    weft.run("dump", "-o", "out.pftrace")
+    (rows,) = perfetto(weft.tmp / "out.pftrace", "select name, depth from slice order by ts")
+    assert rows == [["a", "0"], ["b", "0"]]
 
 
 def test_a_job_that_outlives_its_span_is_drawn_whole(weft):
@@ -141,7 +144,8 @@ def test_they_work_under_record_and_obey_its_categories(weft):
     text = "weft span -c db a -- weft mark b; weft mark -c db --level debug c; weft mark -c db d"
     weft.run("record", "-o", "out.json", "--categories", "db", "--", "sh", "-c", text + "; true")
     trace = load_json(weft.tmp / "out.json")
-    assert [e["name"] for e in trace["traceEvents"] if e.get("cat") in ("db", "shell")] == ["a", "d"]
+    kept = [e["name"] for e in trace["traceEvents"] if e.get("cat") in ("db", "shell")]
+    assert kept == ["a", "d"]
 
 
 def test_a_script_in_a_pid_namespace_is_one_process(weft):

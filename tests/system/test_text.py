@@ -9,8 +9,7 @@ import sys
 import time
 from collections import Counter
 
-import pytest
-from harness import BUILD, SOURCE, events, load_json, perfetto, wait_until
+from harness import SOURCE, events, load_json, perfetto, wait_until
 
 WRITER = """
 import os, socket, sys
@@ -118,25 +117,12 @@ def test_a_pid_or_tid_in_a_line_is_only_a_label(weft):
 
 def test_connections_and_the_library_are_one_process_with_separate_stacks(weft):
     weft.daemon()
-    program = WRITER + f"""
-import ctypes
-t = socket.socket(socket.AF_UNIX)
-t.connect(s.getpeername())
-s.sendall(b"B|1|one\\n@sync\\n"), s.recv(9)
-t.sendall(b"B|1|two\\n@sync\\n"), t.recv(9)
-s.sendall(b"E\\n@sync\\n"), s.recv(9)
-ctypes.CDLL("{BUILD}/client/.libs/libweft.so").weft_trigger(b"linked")
-print(os.getpid(), flush=True)
-input()
-"""
-    if b"__asan" in (BUILD / "weftd").read_bytes():
-        pytest.skip("Python cannot load a library that was built with sanitizers")
-    pid = int(weft.spawn(sys.executable, "-c", program).stdout.readline())
-    trace = weft.dump()
-    one, two = events(trace, "X")
-    assert {one["pid"], two["pid"], events(trace, "i", "trigger")[0]["pid"]} == {pid}
-    assert len({one["tid"], two["tid"], pid}) == 3
-    assert "finished" not in one.get("args", {}) and two["args"]["finished"] is False
+    program = weft.spawn("bilingual")
+    program.stdout.readline()
+    spans = events(weft.dump(), "X")
+    assert {e["pid"] for e in spans} == {program.pid} and len({e["tid"] for e in spans}) == 3
+    finished = {e["name"]: e.get("args", {}).get("finished", True) for e in spans}
+    assert finished == {"one": True, "linked": False, "two": False}
 
 
 def test_lines_obey_stop_categories_and_level(weft):
@@ -152,7 +138,8 @@ def test_lines_obey_stop_categories_and_level(weft):
     trace = weft.dump()
     assert names(trace, "i") == ["before", "in"]
     (outer,) = events(trace, "X")
-    assert outer["name"] == "outer" and outer["ts"] + outer["dur"] >= events(trace, "i", "in")[0]["ts"]
+    assert outer["name"] == "outer"
+    assert outer["ts"] + outer["dur"] >= events(trace, "i", "in")[0]["ts"]
     assert weft.status()["events"]["emitted"] == 6
 
 
@@ -183,8 +170,9 @@ def test_endless_names_and_threads_take_bounded_memory_and_lose_nothing(weft):
 
 def test_a_restart_repeats_nothing_and_a_span_can_end_after_it(weft):
     daemon = weft.daemon()
-    send(weft, "B|1|across", "I|1|a")
-    weft.status()
+    with connect(weft) as stream:
+        stream.sendall(b"B|1|across\nI|1|a\n@sync\n")
+        assert stream.recv(9) == b"ok\n"
     daemon.kill()
     daemon.wait()
     weft.daemon()
