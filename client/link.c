@@ -27,7 +27,7 @@ bool weft_link_wait(const struct settings *settings, struct link_wait *wait)
 	return true;
 }
 
-static int send_packet(struct pool *pool, void *bytes, size_t size, int fd)
+static int send_packet(int socket_fd, void *bytes, size_t size, int fd)
 {
 	union {
 		struct cmsghdr header;
@@ -43,40 +43,72 @@ static int send_packet(struct pool *pool, void *bytes, size_t size, int fd)
 		message.msg_control = &control;
 		message.msg_controllen = sizeof(control);
 	}
-	return syscall(SYS_sendmsg, pool->socket.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
-		       ? -errno
-		       : 0;
+	return syscall(SYS_sendmsg, socket_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno
+											  : 0;
 }
 
-static int greet(struct pool *pool, const struct state_link *link)
+static int greet(struct held_fd *held, const struct state_link *link, struct wire_hello hello,
+		 int pool_fd)
 {
-	struct wire_hello hello = { WIRE_MAGIC, WIRE_VERSION, pool->shared->pool_id };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	struct ucred peer;
 	socklen_t peer_size = sizeof(peer);
 
-	weft_sys_release(&pool->socket);
+	weft_sys_release(held);
 	dir_join(address.sun_path, link->dir, WIRE_EVENTS_SOCKET);
-	if (!weft_sys_hold(&pool->socket,
+	if (!weft_sys_hold(held,
 			   socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) ||
-	    syscall(SYS_connect, pool->socket.fd, &address, sizeof(address)) < 0 ||
-	    getsockopt(pool->socket.fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0)
+	    syscall(SYS_connect, held->fd, &address, sizeof(address)) < 0 ||
+	    getsockopt(held->fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0)
 		return -errno;
 	/* Root listens on the daemon's behalf under socket activation. */
 	if (peer.uid != link->owner && peer.uid != 0)
 		return -EPERM;
-	return send_packet(pool, &hello, sizeof(hello),
-			   weft_sys_still_held(&pool->memory) ? pool->memory.fd : 0);
+	return send_packet(held->fd, &hello, sizeof(hello), pool_fd);
+}
+
+/* Tells each daemon once, so that `weft status` can say why this process is missing. */
+static COLD void report_no_pool(const struct settings *settings)
+{
+	static _Atomic uint64_t told;
+	struct held_fd held = { 0 };
+
+	if (!settings->daemon_id || atomic_load(&told) == settings->daemon_id)
+		return;
+	atomic_store(&told, settings->daemon_id);
+	greet(&held, settings->link,
+	      (struct wire_hello){ WIRE_MAGIC_NO_POOL, WIRE_VERSION, (uint64_t)weft_pool_error() },
+	      0);
+	weft_sys_release(&held);
+}
+
+/* A thread that finds another at it carries on: its events are in the pool either way. */
+static bool begin_linking(struct pool *pool, sigset_t *saved)
+{
+	weft_sys_defer_signals(saved);
+	if (!atomic_exchange(&pool->linking, true))
+		return true;
+	weft_sys_allow_signals(saved);
+	return false;
+}
+
+static void end_linking(struct pool *pool, const sigset_t *saved)
+{
+	atomic_store(&pool->linking, false);
+	weft_sys_allow_signals(saved);
 }
 
 /* Call it with `linking` held. */
 static void reconnect(struct pool *pool, const struct settings *settings)
 {
+	struct wire_hello hello = { WIRE_MAGIC, WIRE_VERSION, pool->shared->pool_id };
 	struct link_wait wait = { 0 };
 	int r;
 
-	while ((r = greet(pool, settings->link)) < 0 && (r == -EAGAIN || r == -ETOOMANYREFS) &&
-	       weft_link_wait(settings, &wait))
+	pool->shared->page_id = settings->link->page->page_id;
+	weft_sys_still_held(&pool->memory);
+	while ((r = greet(&pool->socket, settings->link, hello, pool->memory.fd)) < 0 &&
+	       (r == -EAGAIN || r == -ETOOMANYREFS) && weft_link_wait(settings, &wait))
 		;
 	if (r == 0) {
 		atomic_store(&pool->sent_to, settings->daemon_id);
@@ -99,17 +131,17 @@ static bool may_try(struct pool *pool, const struct settings *settings)
 static bool introduce(struct pool *pool, const struct settings *settings)
 {
 	bool usable = true;
+	sigset_t saved;
 
-	/* A thread that finds another at it carries on: its events are in the pool either way. */
-	if (link_is_up(pool, settings) || !may_try(pool, settings) ||
-	    atomic_exchange(&pool->linking, true))
+	if (link_is_up(pool, settings) || !may_try(pool, settings) || !begin_linking(pool, &saved))
 		return true;
 	if (!link_is_up(pool, settings)) {
-		usable = weft_sys_still_held(&pool->memory);
+		usable = weft_sys_still_held(&pool->memory) ||
+			 atomic_load(&pool->shared->fetched_by) == settings->daemon_id;
 		if (usable)
 			reconnect(pool, settings);
 	}
-	atomic_store(&pool->linking, false);
+	end_linking(pool, &saved);
 	return usable;
 }
 
@@ -123,20 +155,25 @@ struct pool *weft_link_pool(const struct settings *settings)
 		if (pool)
 			introduce(pool, settings);
 	}
+	if (!pool)
+		report_no_pool(settings);
 	return pool;
 }
 
 void weft_link_wake(struct pool *pool)
 {
-	if (atomic_exchange(&pool->linking, true))
+	sigset_t saved;
+
+	if (!begin_linking(pool, &saved))
 		return;
 
-	int r = weft_sys_still_held(&pool->socket) ? send_packet(pool, "w", 1, 0) : -EBADF;
+	int r = weft_sys_still_held(&pool->socket) ? send_packet(pool->socket.fd, "w", 1, 0)
+						   : -EBADF;
 	if (r < 0 && r != -EAGAIN) {
 		struct settings settings = weft_state_read(NULL);
 
 		if (link_is_up(pool, &settings) && may_try(pool, &settings))
 			reconnect(pool, &settings);
 	}
-	atomic_store(&pool->linking, false);
+	end_linking(pool, &saved);
 }

@@ -9,6 +9,7 @@
 #include <weft_encode.h>
 
 #define RETRY_NS (1000 * NS_PER_MS)
+#define LOCKED_DEFAULT_MAX (64u << 20) /* no system's default RLIMIT_MEMLOCK was ever more */
 #define PAGE_MAX 65536u
 #define NOEXEC_SEAL 8u /* MFD_NOEXEC_SEAL, from Linux 6.3 */
 
@@ -16,7 +17,8 @@ static struct pool *_Atomic no_pool;
 struct pool *_Atomic *_Atomic weft_pool_cell = &no_pool;
 
 static struct pool *_Atomic latest; /* unlike the cell, a child inherits this */
-static _Atomic uint32_t epochs;
+static _Atomic uint32_t epochs, abandoned_epoch;
+static _Atomic int failure;
 static _Atomic uint64_t unplaced_lost;
 static _Atomic int64_t next_try_ns;
 static char process_name[WIRE_LABEL_SIZE];
@@ -35,20 +37,26 @@ static bool make_cell(void)
 	/* Without this a child of _Fork() or clone() would write into its parent's chunk. */
 	bool wiped = madvise(cell, sizeof(*expected), MADV_WIPEONFORK) == 0;
 	if (!wiped || !atomic_compare_exchange_strong(&weft_pool_cell, &expected, cell))
-		munmap(cell, sizeof(*expected));
+		weft_sys_free(cell, sizeof(*expected));
 	return wiped;
 }
 
-/* Address space costs nothing, unless it is limited. A file past its limit would be a SIGXFSZ. */
-static uint32_t choose_size(void)
+/* Address space costs nothing, unless it is limited. A file past its limit would be a SIGXFSZ.
+ * mlockall() counts all of it against the limit of locked memory, so that applies if the program is
+ * `locking` already, or if somebody has raised the limit so that it can. */
+static uint32_t choose_size(bool locking)
 {
 	uint32_t size = sizeof(void *) < 8 ? WIRE_POOL_MAX / 32 : WIRE_POOL_MAX;
-	struct rlimit space, file;
+	struct rlimit space, file, locked;
 
-	if (getrlimit(RLIMIT_AS, &space) < 0 || getrlimit(RLIMIT_FSIZE, &file) < 0)
+	if (getrlimit(RLIMIT_AS, &space) < 0 || getrlimit(RLIMIT_FSIZE, &file) < 0 ||
+	    getrlimit(RLIMIT_MEMLOCK, &locked) < 0)
 		return 0;
-	while (size > space.rlim_cur / 16 || size > file.rlim_cur)
+	locking |= locked.rlim_cur > LOCKED_DEFAULT_MAX;
+	while (size > space.rlim_cur / 16 || size > file.rlim_cur ||
+	       (locking && size > locked.rlim_cur / 8))
 		size /= 2;
+	errno = file.rlim_cur < WIRE_POOL_MIN ? EFBIG : ENOMEM;
 	return size;
 }
 
@@ -76,14 +84,16 @@ static bool make_memory(struct pool *pool)
 	       mprotect(memory, pool->layout.names, PROT_READ | PROT_WRITE) == 0;
 }
 
+/* Each exec draws these 128 bits anew. libc keeps secrets in them, so only a 32-bit digest leaves.
+ */
 static uint64_t identify_image(void)
 {
-	const char *path = (const char *)getauxval(AT_EXECFN);
-	uint64_t hash = getauxval(AT_RANDOM); /* its address, which each exec draws anew */
+	const void *drawn = (const void *)getauxval(AT_RANDOM);
+	uint64_t words[2] = { 0 };
 
-	for (; path && *path; path++)
-		hash = sys_mix(hash) ^ (uint8_t)*path;
-	return (uint32_t)sys_mix(hash);
+	if (drawn)
+		memcpy(words, drawn, sizeof(words));
+	return (uint32_t)sys_mix(sys_mix(words[0]) + sys_mix(~words[1]));
 }
 
 static void describe(struct wire_pool *shared)
@@ -113,15 +123,18 @@ static void describe(struct wire_pool *shared)
 
 static void discard(struct pool *pool)
 {
+	int error = errno;
+
 	if (pool->shared)
 		munmap(pool->shared, pool->size);
 	weft_sys_release(&pool->memory);
-	munmap(pool, sizeof(*pool));
+	weft_sys_free(pool, sizeof(*pool));
+	errno = error;
 }
 
-static COLD struct pool *make_pool(void)
+static COLD struct pool *make_pool(bool locking)
 {
-	uint32_t size = choose_size();
+	uint32_t size = choose_size(locking);
 	struct pool *pool = size >= WIRE_POOL_MIN ? weft_sys_allocate(sizeof(*pool)) : NULL;
 
 	if (!pool)
@@ -129,6 +142,7 @@ static COLD struct pool *make_pool(void)
 	pool->size = size;
 	pool->layout = wire_layout(size);
 	pool->epoch = atomic_fetch_add(&epochs, 1) + 1;
+	pool->replaces = atomic_load(&abandoned_epoch);
 	if (!make_memory(pool)) {
 		discard(pool);
 		return NULL;
@@ -151,7 +165,10 @@ struct pool *weft_pool_get(void)
 
 	if (pool || wire_clock_ns(CLOCK_MONOTONIC_COARSE) < atomic_load(&next_try_ns))
 		return pool;
-	if (!make_cell() || !(pool = make_pool())) {
+	if (make_cell() && !(pool = make_pool(false)) && errno == EAGAIN)
+		pool = make_pool(true);
+	if (!pool) {
+		atomic_store(&failure, errno);
 		atomic_store(&next_try_ns, wire_clock_ns(CLOCK_MONOTONIC_COARSE) + RETRY_NS);
 		return pool_current();
 	}
@@ -170,6 +187,25 @@ void weft_pool_disown(void)
 	release_descriptors(atomic_exchange(&latest, NULL));
 	atomic_store(atomic_load(&weft_pool_cell), NULL); /* an emulator may not have wiped it */
 	atomic_store(&unplaced_lost, 0);
+	atomic_store(&abandoned_epoch, 0);
+}
+
+void weft_pool_unload(void)
+{
+	struct pool *pool = pool_current();
+
+	atomic_store(&next_try_ns, INT64_MAX);
+	if (pool) {
+		atomic_store(&pool->shared->unloaded, 1);
+		munmap(pool->shared, pool->size);
+	}
+	weft_pool_disown();
+	atomic_store(&weft_pool_cell, &no_pool);
+}
+
+int weft_pool_error(void)
+{
+	return atomic_load(&failure);
 }
 
 void weft_pool_abandon(struct pool *pool)
@@ -177,6 +213,7 @@ void weft_pool_abandon(struct pool *pool)
 	struct pool *expected = pool;
 	uint64_t lost = 0;
 
+	atomic_store(&abandoned_epoch, pool->epoch);
 	if (!atomic_compare_exchange_strong(atomic_load(&weft_pool_cell), &expected, NULL))
 		return;
 	for (uint32_t i = 0; i < atomic_load(&pool->shared->chunks_used); i++) {

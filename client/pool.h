@@ -13,6 +13,7 @@ struct pool {
 	struct wire_pool *shared;
 	uint32_t size;
 	uint32_t epoch; /* differs from that of any pool before it, in this process or a parent */
+	uint32_t replaces; /* the epoch of a pool that this process gave up, or 0 */
 	struct wire_layout layout;
 	struct held_fd memory;
 	_Atomic uint32_t usable_chunks, usable_names, usable_hits; /* see pool.c on mlockall() */
@@ -62,6 +63,10 @@ struct pool *weft_pool_get(void);
 void weft_pool_abandon(struct pool *pool);
 /* In a forked child: lets go of the parent's descriptors. */
 void weft_pool_disown(void);
+/* Leaves the pool to the daemon, for good. No other thread may be in the library. */
+void weft_pool_unload(void);
+/* Why weft_pool_get() last failed, as an errno. */
+int weft_pool_error(void);
 
 /* Makes the first `wanted` bytes at `offset` accessible, of a region that is `size` long. */
 bool weft_pool_extend(struct pool *pool, _Atomic uint32_t *usable, uint32_t offset, uint32_t wanted,

@@ -7,8 +7,10 @@
 #include <weft_filter.h>
 
 #include "sys.h"
+#include "unload.h"
 
 #define LOOK_INTERVAL_NS (250 * NS_PER_MS)
+#define SILENCE_S 2
 
 static const uint32_t no_page = 1;
 const uint32_t *weft_generation = &no_page;
@@ -90,10 +92,12 @@ static bool adopt(const struct state_link *found, const struct state_link *known
 	if (!link)
 		return false;
 	*link = *found;
-	if (atomic_compare_exchange_strong(&current, &known, link))
-		return true;
-	munmap(link, sizeof(*link));
-	return false;
+	if (!atomic_compare_exchange_strong(&current, &known, link)) {
+		weft_sys_free(link, sizeof(*link));
+		return false;
+	}
+	weft_unload_remember((void *)link->page, sizeof(*link->page));
+	return true;
 }
 
 void weft_state_look(void)
@@ -115,6 +119,23 @@ void weft_state_look(void)
 					 __ATOMIC_RELEASE);
 		atomic_store(&next_look_ns, now_ns + LOOK_INTERVAL_NS);
 	}
+}
+
+void weft_state_look_if_silent(void)
+{
+	const struct state_link *link = atomic_load(&current);
+	/* The wall clock, because it is the same in every time namespace. */
+	uint32_t now_s = (uint32_t)(wire_clock_ns(CLOCK_REALTIME_COARSE) / (1000 * NS_PER_MS));
+
+	if (link && now_s + 1 - atomic_load(&link->page->ticked_unix_s) > SILENCE_S + 1)
+		weft_state_look();
+}
+
+void weft_state_unload(void)
+{
+	atomic_store(&next_look_ns, INT64_MAX);
+	atomic_store(&current, NULL);
+	weft_generation = &no_page;
 }
 
 static bool is_wanted(const char *filters, const char *category)

@@ -28,5 +28,11 @@ struct settings weft_state_read(const char *category);
 /* Looks for a page, or for one that has replaced the present one, unless it just did. */
 void weft_state_look(void);
 
+/* The same, if the daemon has stopped showing signs of life: its directory may have been made anew.
+ * Until then it makes no system call. */
+void weft_state_look_if_silent(void);
+/* Forgets the page, which the caller is about to unmap. */
+void weft_state_unload(void);
+
 /* Notes WEFT_DIR, which the program may have wiped by the time of its first event. */
 void weft_state_load(void);

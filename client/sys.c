@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <weft_wire.h>
 
+#include "unload.h"
+
 void weft_sys_close(int fd)
 {
 	syscall(SYS_close, fd);
@@ -51,7 +53,35 @@ void *weft_sys_allocate(size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	return memory == MAP_FAILED ? NULL : memory;
+	if (memory == MAP_FAILED)
+		return NULL;
+	weft_unload_remember(memory, size);
+	return memory;
+}
+
+void weft_sys_free(void *memory, size_t size)
+{
+	weft_unload_forget(memory);
+	munmap(memory, size);
+}
+
+void weft_sys_defer_signals(sigset_t *saved)
+{
+	sigset_t deferred;
+
+	/* These come from the thread's own doing, and kill it if they are blocked. */
+	sigfillset(&deferred);
+	sigdelset(&deferred, SIGSYS);
+	sigdelset(&deferred, SIGSEGV);
+	sigdelset(&deferred, SIGBUS);
+	sigdelset(&deferred, SIGTRAP);
+	sigemptyset(saved);
+	pthread_sigmask(SIG_BLOCK, &deferred, saved);
+}
+
+void weft_sys_allow_signals(const sigset_t *saved)
+{
+	pthread_sigmask(SIG_SETMASK, saved, NULL);
 }
 
 void weft_sys_pause(void)

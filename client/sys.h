@@ -2,6 +2,7 @@
  * preloaded tracer would wrap, are made directly. They change errno; public functions restore it.
  * docs/safety.md lists every call that the library makes, and a test holds it to that list. */
 #pragma once
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
@@ -27,7 +28,12 @@ void weft_sys_release(struct held_fd *held);
 
 void weft_sys_close(int fd);
 void *weft_sys_allocate(size_t size); /* zeroed pages, or NULL */
-void weft_sys_pause(void);	      /* for about a tenth of a millisecond */
+void weft_sys_free(void *memory, size_t size);
+void weft_sys_pause(void); /* for about a tenth of a millisecond */
+/* Puts off signals until weft_sys_allow_signals(), around work that a handler's longjmp() or fork()
+ * must not leave half done. */
+void weft_sys_defer_signals(sigset_t *saved);
+void weft_sys_allow_signals(const sigset_t *saved);
 /* Differs between calls, threads and processes. It is no secret. */
 uint64_t weft_sys_unique(void);
 

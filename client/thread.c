@@ -7,6 +7,10 @@
 
 #include "link.h"
 #include "names.h"
+#include "unload.h"
+
+/* The kernel puts more than this on the stack between an interrupted function and the handler. */
+#define SIGNAL_FRAME_MIN (sizeof(void *) * 96)
 
 __thread struct thread_local_state weft_tls;
 
@@ -72,10 +76,12 @@ static COLD bool next_chunk(struct thread *thread)
 	struct pool *pool = thread->pool;
 	struct wire_chunk *old = thread->encoder.chunk;
 	int index = claim(pool);
+	sigset_t saved;
 
 	thread->encoder.limit = 0;
 	if (index < 0)
 		return false;
+	weft_sys_defer_signals(&saved);
 
 	struct wire_slot *slot = &pool_slots(pool)[index];
 	*slot = (struct wire_slot){
@@ -92,6 +98,7 @@ static COLD bool next_chunk(struct thread *thread)
 	atomic_store_explicit(state_of(pool, &slot->chunk), WIRE_WRITING, memory_order_release);
 	if (old)
 		seal(pool, old);
+	weft_sys_allow_signals(&saved);
 	return true;
 }
 
@@ -124,6 +131,7 @@ static void join(struct thread *thread, struct pool *pool)
 /* Catches up with a fork, a new daemon, new settings or a new chain. */
 static bool synchronise(struct thread *thread)
 {
+	weft_state_look_if_silent();
 	if (thread->pool && thread->pool == pool_current() &&
 	    thread->generation == __atomic_load_n(weft_generation, __ATOMIC_RELAXED))
 		return true;
@@ -149,7 +157,8 @@ static bool synchronise(struct thread *thread)
 
 static COLD bool try_put(struct thread *thread, const struct encoder_record *record)
 {
-	uint64_t now = thread_now(thread);
+	/* Ordered, in case this answers an event on another thread. */
+	uint64_t now = thread->reads_counter ? wire_counter_ordered() : thread_now(thread);
 
 	return encoder_rebase(&thread->encoder, now) &&
 	       encoder_write(&thread->encoder, *record, now);
@@ -188,10 +197,10 @@ static bool enter(uintptr_t frame)
 {
 	stack_t alternate;
 
-	/* A handler runs deeper on the stack, or on its own. Otherwise the mark is stale: a handler
-	 * left by longjmp(), and the event that it interrupted will never go on. */
-	if (weft_tls.busy && (frame < weft_tls.busy || sigaltstack(NULL, &alternate) < 0 ||
-			      alternate.ss_flags & SS_ONSTACK))
+	/* A handler runs much deeper on the stack, or on its own. Otherwise the mark is stale: a
+	 * handler left by longjmp(), and the event that it interrupted will never go on. */
+	if (weft_tls.busy && (frame + SIGNAL_FRAME_MIN < weft_tls.busy ||
+			      sigaltstack(NULL, &alternate) < 0 || alternate.ss_flags & SS_ONSTACK))
 		return false;
 	if (weft_tls.busy && weft_tls.thread)
 		weft_tls.thread->encoder.limit = 0;
@@ -242,12 +251,17 @@ static void end_entered(weft_span span, const weft_arg *args)
 {
 	struct thread *thread = weft_thread_get();
 	uint32_t depth = span & TOKEN_DEPTH_MASK;
-	struct pool *pool = pool_current();
+	uint8_t epoch = span >> TOKEN_EPOCH_SHIFT;
 
-	/* A span from before a fork is the parent's to end. */
-	if (!thread || !pool || span >> TOKEN_EPOCH_SHIFT != (uint8_t)pool->epoch ||
-	    !synchronise(thread))
+	if (!thread || !pool_current() || !synchronise(thread))
 		return;
+	/* A span from before a fork is the parent's to end; one in a pool that was given up is
+	 * lost. */
+	if (epoch != (uint8_t)thread->pool->epoch) {
+		if (thread->pool->replaces && epoch == (uint8_t)thread->pool->replaces)
+			lose(thread, 1);
+		return;
+	}
 	if (depth >= thread->encoder.depth || thread->encoder.frames[depth].token != span) {
 		note_repair(thread, WIRE_STRAY_END, 0);
 		return;
@@ -284,7 +298,7 @@ struct thread *weft_thread_get(void)
 	/* A signal handler may have come first. */
 	if (!__atomic_compare_exchange_n(&weft_tls.thread, &earlier, thread, false,
 					 __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-		munmap(thread, sizeof(*thread));
+		weft_sys_free(thread, sizeof(*thread));
 	else if (atomic_load(&has_exit_key))
 		pthread_setspecific(exit_key, thread);
 	errno = saved_errno;
@@ -322,7 +336,7 @@ static void on_thread_exit(void *state)
 		atomic_fetch_sub(&thread->pool->threads, 1);
 	if (thread->hit_pool && thread->hit_pool == pool_current())
 		atomic_fetch_and(&thread->hit_pool->owned_shards, ~(1U << thread->hit_shard));
-	munmap(thread, sizeof(*thread));
+	weft_sys_free(thread, sizeof(*thread));
 	leave();
 	errno = saved_errno;
 }
@@ -330,7 +344,13 @@ static void on_thread_exit(void *state)
 static void in_child(void)
 {
 	int saved_errno = errno;
+	const struct pool *pool = weft_tls.thread ? weft_tls.thread->pool : NULL;
 
+	/* A handler has forked in the middle of an event, which goes on if the handler returns. */
+	if (weft_tls.busy && pool)
+		(void)mmap(pool->shared, pool->size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+			   0);
 	weft_pool_disown();
 	errno = saved_errno;
 }
@@ -346,7 +366,16 @@ __attribute__((constructor(101))) static void on_load(void)
 	errno = saved_errno;
 }
 
-/* Frees nothing: other threads and later destructors may still be writing. */
+/* Any destructor that is still to come finds tracing off. */
+static void let_go(void)
+{
+	weft_tls = (struct thread_local_state){ 0 };
+	weft_state_unload();
+	weft_pool_unload();
+	weft_unload_unmap();
+}
+
+/* At exit it frees nothing: other threads and later destructors may still be writing. */
 __attribute__((destructor(101))) static void on_unload(void)
 {
 	struct pool *pool = pool_current();
@@ -363,5 +392,7 @@ __attribute__((destructor(101))) static void on_unload(void)
 		atomic_store(&pool->next_try_ns, 0);
 		weft_link_pool(&settings);
 	}
+	if (weft_unload_is_under_way())
+		let_go();
 	errno = saved_errno;
 }

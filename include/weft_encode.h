@@ -224,11 +224,12 @@ ENCODER_INLINE bool encoder_write(struct encoder *encoder, struct encoder_record
 			return false;
 		at = encoder_close_args(field, at);
 	}
+	/* In this order, a longjmp() out of the middle cuts a span short and never repeats one. */
+	if (record.type == WIRE_END)
+		encoder->depth--;
 	encoder_publish(encoder, (uint32_t)(at - start), record.events);
 	if (record.type == WIRE_BEGIN)
 		encoder_push(encoder, record.id, now, (uint16_t)offset);
-	else if (record.type == WIRE_END)
-		encoder->depth--;
 	return true;
 }
 
@@ -258,7 +259,7 @@ static inline bool encoder_chain(struct encoder *encoder, const void *words)
 
 /* Writes a frame's WIRE_OPEN, with as many of its arguments as `room` allows. */
 static inline char *encoder_carry(char *at, const struct encoder_frame *frame, const char *old,
-				  uint32_t room, bool name_only)
+				  uint32_t old_era, uint32_t room, bool name_only)
 {
 	struct wire_view view = { 0 };
 	struct wire_arg arg;
@@ -271,8 +272,8 @@ static inline char *encoder_carry(char *at, const struct encoder_frame *frame, c
 	     len += size)
 		if (len + size + 8 > room || (name_only && arg.type != WEFT_TYPE_NAME))
 			break;
-	at = encoder_head(at, WIRE_OPEN | WIRE_HAS_VALUE | (len ? WIRE_HAS_ARGS : 0), frame->id, 0,
-			  frame->start);
+	at = encoder_head(at, WIRE_OPEN | WIRE_HAS_VALUE | (len ? WIRE_HAS_ARGS : 0), frame->id,
+			  view.type == WIRE_OPEN && view.time ? view.time : old_era, frame->start);
 	return len ? encoder_close_args(at, encoder_put(at + 4, view.args, len)) : at;
 }
 
@@ -282,6 +283,7 @@ static inline void encoder_start(struct encoder *encoder, struct wire_chunk *chu
 				 uint64_t now, const void *chain)
 {
 	const char *old = encoder->bytes;
+	uint32_t old_era = encoder->chunk ? encoder->chunk->clock_era : 0;
 	char *at = encoder_head(bytes, WIRE_TIME | WIRE_HAS_VALUE, 0, 0, now);
 	uint16_t old_chain_at = 0, new_chain_at = 0;
 
@@ -299,7 +301,7 @@ static inline void encoder_start(struct encoder *encoder, struct wire_chunk *chu
 			at = encoder_chain_record(at, words);
 		}
 		uint16_t offset = (uint16_t)(at - bytes);
-		at = encoder_carry(at, frame, old,
+		at = encoder_carry(at, frame, old, old_era,
 				   room < ENCODER_CARRY_SPAN ? room : ENCODER_CARRY_SPAN,
 				   room < ENCODER_CARRY_ALL / 2);
 		frame->at = offset;

@@ -8,7 +8,8 @@
 #include <time.h>
 #include <weft_site.h>
 
-#define WIRE_MAGIC 0x74666577u /* "weft" */
+#define WIRE_MAGIC 0x74666577u	       /* "weft" */
+#define WIRE_MAGIC_NO_POOL 0x21666577u /* "wef!" */
 #define WIRE_VERSION 1u
 
 #define WIRE_CLIENTS_DIR "/clients"
@@ -57,13 +58,15 @@ struct wire_state {
 	uint64_t page_id;
 	_Atomic uint32_t generation; /* above 1; its lowest bit picks the config */
 	uint8_t reserved[44];
-	_Atomic uint32_t heartbeat; /* changes as the daemon works, if writers wait */
-	uint8_t reserved_too[60];
+	_Atomic uint32_t heartbeat;	/* changes as the daemon works, if writers wait */
+	_Atomic uint32_t ticked_unix_s; /* falls behind once the daemon is killed or stopped */
+	uint8_t reserved_too[56];
 	struct wire_config configs[2];
 };
 
 /* The first packet on the events socket. It carries the pool's descriptor, unless the program has
- * closed that. Any later packet asks the daemon to drain the pool. */
+ * closed that. Any later packet asks the daemon to drain the pool.
+ * With WIRE_MAGIC_NO_POOL it is the only packet, and `pool_id` is the errno that says why. */
 struct wire_hello {
 	uint32_t magic, version;
 	uint64_t pool_id;
@@ -84,7 +87,11 @@ struct wire_pool {
 	_Atomic uint32_t triggers;
 	_Atomic uint64_t sequence;   /* the latest given to a chunk */
 	_Atomic uint32_t hit_shards; /* a bit for each that has been added to */
-	uint8_t reserved[100];
+	_Atomic uint32_t unloaded;   /* not 0 once its copy of the library is gone */
+	uint64_t page_id;	     /* of the state page whose daemons it is meant for */
+	_Atomic uint64_t
+		fetched_by; /* the daemon's: its id, if it took the pool without being sent it */
+	uint8_t reserved[80];
 	char name[WIRE_LABEL_SIZE];
 };
 
@@ -97,11 +104,12 @@ enum wire_chunk_state {
 };
 
 enum wire_chunk_flag {
-	WIRE_CHUNK_TIMED = 1,  /* some record has a time of its own */
-	WIRE_CHUNK_LAST = 2,   /* its thread has exited */
-	WIRE_CHUNK_NAMED = 4,  /* by weft_thread_name(), so the kernel's name does not count */
-	WIRE_CHUNK_ROW = 8,    /* no thread, but a row called `name` */
-	WIRE_CHUNK_APART = 16, /* a row too, if its process also has a pool */
+	WIRE_CHUNK_TIMED = 1,	   /* some record has a time of its own */
+	WIRE_CHUNK_LAST = 2,	   /* its thread has exited */
+	WIRE_CHUNK_NAMED = 4,	   /* by weft_thread_name(), so the kernel's name does not count */
+	WIRE_CHUNK_ROW = 8,	   /* no thread, but a row called `name` */
+	WIRE_CHUNK_APART = 16,	   /* a row too, if its process also has a pool */
+	WIRE_CHUNK_HOST_TID = 128, /* the daemon's: it has put `tid` into its own namespace */
 };
 
 /* What is known about a chunk besides its records. Only `commit` is ordered with those. */
@@ -206,7 +214,8 @@ enum wire_record {
 	WIRE_EVENT = 3 << 1, /* the entry's kind says which */
 	WIRE_REAL = 4 << 1,  /* the same, with a double for its value */
 	WIRE_TIME = 5 << 1,
-	WIRE_OPEN = 6 << 1,   /* a span from before this chunk; the value is its start, in ticks */
+	WIRE_OPEN = 6 << 1,   /* an earlier span: the value is its start, and the time that start's
+				 era or 0 */
 	WIRE_CHAIN = 7 << 1,  /* the thread's chain from here on: four words as its "arguments" */
 	WIRE_REPAIR = 8 << 1, /* the id is an enum wire_repair */
 

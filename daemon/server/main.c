@@ -11,6 +11,7 @@
 #include "server/reload.h"
 #include "server/service.h"
 #include "server/stall.h"
+#include "source/fetch.h"
 #include "source/state_page.h"
 
 #define TICK_MS 1000
@@ -34,6 +35,12 @@ static void on_tick(uv_timer_t *timer)
 	emitters_tick(&server->emitters);
 	storage_tick(&server->storage);
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
+	/* Nobody can reach this daemon any more, and its clients would never look for the next. */
+	if (runtime_was_removed(&server->runtime)) {
+		log_error("stopping, because %s was removed (start the daemon again)",
+			  server->runtime.dir);
+		uv_stop(&server->loop);
+	}
 	connections_tick(server);
 	quotas_tick(&server->quotas);
 	service_tick();
@@ -133,6 +140,7 @@ static int start_clients(struct daemon *daemon)
 	server->recorder.clock = pages_clock(server->store->pages);
 	server->recorder.may_use_counter = !server->settings->use_clock_gettime;
 	recorder_init(&server->recorder, server->settings->is_private);
+	fetch_pools(&server->clients, server->recorder.page, server->recorder.config.daemon_id);
 	daemon->has_clients = true;
 	return r;
 }

@@ -12,6 +12,7 @@ static int64_t add_reading(struct recorder *recorder)
 	struct clock_point point =
 		clock_read(recorder->may_use_counter && clock_counter_is_trusted());
 
+	atomic_store(&recorder->page->ticked_unix_s, (uint32_t)(point.unix_ns / NS_PER_S));
 	recorder->config.clock = point.clock;
 	recorder->config.clock_era = clock_add(recorder->clock, point);
 	return point.boot_ns;

@@ -68,11 +68,23 @@ int runtime_open(struct runtime *runtime)
 	return r;
 }
 
+bool runtime_was_removed(const struct runtime *runtime)
+{
+	struct stat info;
+
+	return fstat(runtime->lock_fd, &info) == 0 && !info.st_nlink;
+}
+
 void runtime_close(struct runtime *runtime, bool remove_all)
 {
 	static const char *const names[] = { WIRE_STATE_FILE, WIRE_CLIENTS_DIR, LOCK_FILE, "" };
 	char path[DIR_PATH_SIZE];
 
+	/* Whatever is there now belongs to another daemon. */
+	if (runtime_was_removed(runtime)) {
+		runtime->sockets.len = 0;
+		remove_all = false;
+	}
 	for (size_t i = 0; i < runtime->sockets.len; i++)
 		unlink(dir_join(path, runtime->dir, runtime->sockets.items[i]));
 	for (size_t i = 0; remove_all && runtime->lock_fd >= 0 && i < COUNT_OF(names); i++)

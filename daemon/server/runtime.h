@@ -22,3 +22,6 @@ int runtime_listen(struct runtime *runtime, const char *name, int type);
 
 /* Opens the store, and moves its history over if it had another size. */
 int runtime_open_store(struct runtime *runtime, int64_t size, bool in_memory, struct store **out);
+
+/* Has somebody deleted the directory, or the lock in it? */
+bool runtime_was_removed(const struct runtime *runtime);

@@ -200,7 +200,8 @@ static void note_exec(struct clients *clients, const struct stored_process *proc
 	list_for_each (struct client, other, &clients->all, link) {
 		const struct stored_process *old = other->source ? other->source->process : NULL;
 
-		if (old && old->pid == process->pid && process->pid && old->life != process->life &&
+		if (old && old->pid == process->pid && process->pid &&
+		    (uint32_t)old->life != (uint32_t)process->life &&
 		    old->began_ns <= process->began_ns) {
 			mark_ended(other, process->began_ns);
 			postpone(other, POOL_EVERYTHING);
@@ -259,9 +260,11 @@ static const char *find_source(struct client *client, uint64_t pool_id, int pidf
 
 	if (!client->pool)
 		return (*source = find_own_source(client, pool_id)) ? NULL : "it sent no pool";
-	proc_describe(&process);
+	/* A dead process's pid may be another's by now. */
+	if (pidfd != -ESRCH && !proc_has_died(pidfd))
+		proc_describe(&process);
 	pool_describe(client->pool, &process);
-	process.life ^= proc_identity(pidfd) << 32;
+	process.life |= proc_identity(pidfd) << 32;
 
 	*source = store_find_source(store, process.uid, process.pool_id);
 	if (*source)
@@ -281,7 +284,8 @@ static const char *admit(struct client *client, uint64_t pool_id, int pool_fd)
 	if (pool_fd >= 0 && pool_open(&client->pool, pool_fd, &why) < 0)
 		return why;
 
-	int pidfd = proc_open_peer(watch_fd(client->socket), client->peer.pid);
+	int pidfd = client->socket ? proc_open_peer(watch_fd(client->socket), client->peer.pid)
+				   : proc_open(client->peer.pid);
 	why = find_source(client, pool_id, pidfd, &source);
 	if (why) {
 		file_close(&pidfd);
@@ -298,7 +302,12 @@ static void greet(struct client *client, const struct wire_hello *hello, ssize_t
 {
 	const char *why = NULL;
 
-	if (len < (ssize_t)sizeof(*hello) || hello->magic != WIRE_MAGIC) {
+	if (len == sizeof(*hello) && hello->magic == WIRE_MAGIC_NO_POOL) {
+		clients_refuse(
+			client->clients, &client->peer,
+			"it cannot make its shared memory: %s (check its ulimits and sandbox)",
+			strerror((int)hello->pool_id));
+	} else if (len < (ssize_t)sizeof(*hello) || hello->magic != WIRE_MAGIC) {
 		why = len == -EMFILE ? "the daemon is out of descriptors (raise its limit)"
 				     : "it does not speak weft's protocol";
 	} else if (!hello->version || hello->version > WIRE_VERSION) {
@@ -338,7 +347,7 @@ static void read_packets(struct client *client)
 		}
 	}
 	/* A closed socket is not a death, unless the kernel gave us no better way to tell. */
-	if (!client->socket && !client->death)
+	if (!client->socket && (!client->death || (client->pool && pool_is_unloaded(client->pool))))
 		mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
 }
 
@@ -402,6 +411,20 @@ int clients_start(struct clients *clients, int fd)
 	clients->listener.accepted = on_accepted;
 	clients->listener.has_room = has_room;
 	return listener_start(&clients->listener, clients->loop, fd);
+}
+
+void clients_take(struct clients *clients, const struct ucred *peer, int pool_fd,
+		  uint64_t daemon_id)
+{
+	struct client *client = client_new(clients, peer);
+
+	if (!listener_admit(clients->quotas, &client->charge, pool_fd, peer) ||
+	    admit(client, 0, pool_fd)) {
+		client_free(client);
+		return;
+	}
+	pool_mark_fetched(client->pool, daemon_id);
+	postpone(client, POOL_EVERYTHING);
 }
 
 static void sweep_one(struct client *client, enum pool_depth depth, int64_t user_bytes,

@@ -21,6 +21,9 @@ struct clients {
 
 /* Set `loop`, `store`, `quotas` and `heartbeat` first. Takes the listening `fd`. */
 int clients_start(struct clients *clients, int fd);
+/* Takes a pool that its process has not sent, and tells it that the daemon of this id has. */
+void clients_take(struct clients *clients, const struct ucred *peer, int pool_fd,
+		  uint64_t daemon_id);
 /* Stores what is left, and lets go of everything. Live processes stay live in the store. */
 void clients_stop(struct clients *clients);
 

@@ -17,6 +17,7 @@
 #define THREAD_NAME_COST (32 * KIB)
 
 #define WARM_CHUNKS (WIRE_WAKE_CHUNKS + 2) /* what a steady writer goes round */
+#define TIDS_INTERVAL_NS (100 * NS_PER_MS)
 #define LOST_MAX (UINT64_C(1) << 48)
 
 struct pool {
@@ -34,6 +35,8 @@ struct pool {
 	uint32_t names_seen[2]; /* reserved and written, when they were last stored */
 	uint32_t triggers;
 	uint32_t busy_until, warm_until; /* chunks used since the last trim; and that have pages */
+	struct map host_tids;		 /* by the tids of its own pid namespace, if it has one */
+	int64_t next_tids_ns;
 };
 
 struct ready {
@@ -109,6 +112,7 @@ void pool_close(struct pool *pool)
 	quota_release(&pool->charge);
 	munmap(pool->shared, pool->layout.names);
 	close(pool->fd);
+	map_free(&pool->host_tids);
 	free(pool);
 }
 
@@ -121,7 +125,7 @@ void pool_describe(const struct pool *pool, struct stored_process *process)
 	process->uid = pool->owner;
 	process->pool_id = header.pool_id;
 	process->pool_inode = pool->inode;
-	process->life = header.image;
+	process->life = (uint32_t)header.image;
 	process->inner_pid = header.pid;
 	if (!process->parent_pid && process->pid == header.pid)
 		process->parent_pid = header.parent_pid;
@@ -152,6 +156,54 @@ const char *pool_charge(struct pool *pool, struct quota_account *account, bool f
 	quota_force(&pool->charge, account, QUOTA_MEMORY, bytes);
 	pool->chunks_charged = used;
 	return NULL;
+}
+
+void pool_mark_fetched(struct pool *pool, uint64_t daemon_id)
+{
+	atomic_store(&pool->shared->fetched_by, daemon_id);
+}
+
+bool pool_is_unloaded(const struct pool *pool)
+{
+	return atomic_load(&pool->shared->unloaded);
+}
+
+static void read_host_tids(struct pool *pool, pid_t pid)
+{
+	DIR *dir = proc_list(pid, "task");
+
+	pool->next_tids_ns = units_now_ns(CLOCK_MONOTONIC) + TIDS_INTERVAL_NS;
+	if (!dir)
+		return;
+	map_free(&pool->host_tids);
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		intptr_t tid = strtol(entry->d_name, NULL, 10);
+
+		pool->work += THREAD_NAME_COST;
+		if (tid)
+			map_put(&pool->host_tids, proc_inner_id(pid, (pid_t)tid), 0, (void *)tid);
+	}
+	closedir(dir);
+}
+
+/* Puts the chunk's tid into the daemon's pid namespace. False if its thread was never seen alive.
+ */
+static bool place_thread(struct pool *pool, const struct stored_process *process,
+			 struct wire_chunk *chunk)
+{
+	chunk->flags &= ~WIRE_CHUNK_HOST_TID;
+	if (process->inner_pid == process->pid)
+		return true;
+	if (!map_get(&pool->host_tids, chunk->tid, 0) && !(chunk->flags & WIRE_CHUNK_LAST) &&
+	    units_now_ns(CLOCK_MONOTONIC) >= pool->next_tids_ns)
+		read_host_tids(pool, process->pid);
+
+	void *tid = map_get(&pool->host_tids, chunk->tid, 0);
+	if (tid) {
+		chunk->tid = (int32_t)(intptr_t)tid;
+		chunk->flags |= WIRE_CHUNK_HOST_TID;
+	}
+	return tid;
 }
 
 static int drain_names(struct pool *pool, struct source *source)
@@ -220,9 +272,8 @@ static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
 	memcpy(&slot, shared, sizeof(slot));
 	slot.chunk.commit = commit;
 	slot.chunk.lost = __atomic_load_n(&shared->chunk.lost, __ATOMIC_RELAXED);
-	if (depth == POOL_FOR_A_DUMP && state == WIRE_WRITING &&
-	    !(slot.chunk.flags & WIRE_CHUNK_NAMED) &&
-	    source->process->inner_pid == source->process->pid) {
+	if (place_thread(pool, source->process, &slot.chunk) && depth == POOL_FOR_A_DUMP &&
+	    state == WIRE_WRITING && !(slot.chunk.flags & WIRE_CHUNK_NAMED)) {
 		proc_thread_name(source->process->pid, slot.chunk.tid, slot.chunk.name);
 		pool->work += THREAD_NAME_COST;
 	}
@@ -308,6 +359,8 @@ int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth, 
 	if (memcmp(process->name, pool->shared->name, sizeof(process->name)) != 0)
 		memcpy(process->name, pool->shared->name, sizeof(process->name));
 	atomic_store(&pool->shared->sealed, 0);
+	if (depth == POOL_FOR_A_DUMP)
+		pool->next_tids_ns = 0;
 
 	/* Names before, in case the daemon dies; and after, for those that the chunks have added.
 	 */

@@ -16,6 +16,11 @@ void pool_close(struct pool *pool); /* accepts NULL */
  * privileges since must not hand its earlier events to its new uid. */
 void pool_describe(const struct pool *pool, struct stored_process *process);
 
+/* Tells the client that this daemon has its pool, though it never sent it. */
+void pool_mark_fetched(struct pool *pool, uint64_t daemon_id);
+/* Has the copy of the library that wrote it been unloaded? */
+bool pool_is_unloaded(const struct pool *pool);
+
 enum pool_depth {
 	POOL_FULL_CHUNKS,
 	POOL_EVERYTHING, /* unfinished chunks and hotness counters too */

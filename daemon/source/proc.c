@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 #include <weft_encode.h>
 
@@ -15,6 +16,8 @@
 #if !defined(SO_PEERPIDFD) && !defined(__hppa__) && !defined(__sparc__)
 #define SO_PEERPIDFD 77
 #endif
+
+#define PIDFS_MAGIC 0x50494446
 
 int proc_open(pid_t pid)
 {
@@ -56,9 +59,12 @@ bool proc_has_died(int pidfd)
 
 uint64_t proc_identity(int pidfd)
 {
+	struct statfs system;
 	struct stat info;
 
-	return fstat(pidfd, &info) < 0 ? 0 : info.st_ino;
+	if (fstatfs(pidfd, &system) < 0 || system.f_type != PIDFS_MAGIC || fstat(pidfd, &info) < 0)
+		return 0;
+	return info.st_ino;
 }
 
 static char *load(struct buf *text, pid_t pid, const char *name)
@@ -125,6 +131,29 @@ void proc_thread_name(pid_t pid, pid_t tid, char name[WIRE_LABEL_SIZE])
 		encoder_label(name, WIRE_LABEL_SIZE, buf_text(&text));
 	}
 	buf_free(&text);
+}
+
+DIR *proc_list(pid_t pid, const char *name)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	return opendir(path);
+}
+
+/* The line has an id for each namespace, the innermost last. */
+pid_t proc_inner_id(pid_t pid, pid_t tid)
+{
+	struct buf text = { 0 };
+	char file[32];
+	pid_t id = 0;
+
+	snprintf(file, sizeof(file), "task/%d/status", tid);
+	char *at = strstr(load(&text, pid, file), "\nNSpid:");
+	for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
+		id = (pid_t)strtol(at + 1, &at, 10);
+	buf_free(&text);
+	return id;
 }
 
 bool proc_shares_time(pid_t pid)

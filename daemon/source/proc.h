@@ -1,6 +1,7 @@
 /* proc.h - what the kernel says about a process. Any thread.
  * /proc may be missing or hidden, and a pid may have been reused: use it for labels, not rights. */
 #pragma once
+#include <dirent.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -14,7 +15,7 @@ int proc_open_peer(int socket_fd, pid_t pid);
 /* The same for a process that was stored earlier, if it is still that process. */
 int proc_open_stored(const struct stored_process *process);
 bool proc_has_died(int pidfd);
-/* Tells apart the lives of one pid, on kernels from 6.9 on. */
+/* Tells apart the lives of one pid, on kernels from 6.9 on; else it is 0. */
 uint64_t proc_identity(int pidfd);
 
 /* Fills in the name, parent, start time and cgroup of `process->pid`, as far as they can be read.
@@ -22,5 +23,9 @@ uint64_t proc_identity(int pidfd);
 void proc_describe(struct stored_process *process);
 /* Replaces `name` with the kernel's for the thread, if it can be read. */
 void proc_thread_name(pid_t pid, pid_t tid, char name[WIRE_LABEL_SIZE]);
+/* Opens one of its folders, such as "task"; NULL if that cannot be done. */
+DIR *proc_list(pid_t pid, const char *name);
+/* What a thread is called in its own pid namespace, or 0. */
+pid_t proc_inner_id(pid_t pid, pid_t tid);
 /* Is it known to be in the daemon's own time namespace? */
 bool proc_shares_time(pid_t pid);

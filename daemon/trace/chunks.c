@@ -68,6 +68,20 @@ static struct wire_view record_at(const struct decoder *decoder, uint32_t at)
 	return view;
 }
 
+/* A span may have begun before a suspend, or on another clock. */
+static int64_t start_ns(struct chunk_stream *self, struct decoder *decoder,
+			const struct open_span *span)
+{
+	struct wire_view view = record_at(decoder, span->at);
+
+	if (view.type != WIRE_OPEN || !view.time)
+		return to_ns(self, decoder, span->start);
+
+	struct clock_line line = clock_line(&self->pool->file->clock, view.time,
+					    self->pool->monotonic_offset_ns, span->start);
+	return clock_convert(&line, span->start);
+}
+
 static const struct chain *chain_at(const struct decoder *decoder, uint16_t at, struct chain *chain)
 {
 	_Static_assert(sizeof(*chain) == WIRE_CHAIN_SIZE, "it is copied from the record");
@@ -162,7 +176,7 @@ static int start_seam(struct chunk_stream *self, struct decoder *decoder)
 		/* The gap is drawn as a span, so it must end before one that began in it. */
 		if (seam.keep < seam.carried)
 			seam.lost_until_ns = MIN(seam.lost_until_ns,
-						 to_ns(self, decoder, carried[seam.keep].start));
+						 start_ns(self, decoder, &carried[seam.keep]));
 	} else {
 		decoder->next_place++;
 	}
@@ -206,7 +220,7 @@ static void reopen(struct chunk_stream *self, struct decoder *decoder, struct ev
 	struct wire_view view = record_at(decoder, span.at);
 
 	event->kind = EVENT_BEGIN;
-	event->ts_ns = MAX(decoder->last_ns, to_ns(self, decoder, span.start));
+	event->ts_ns = MAX(decoder->last_ns, start_ns(self, decoder, &span));
 	event->chain = chain_at(decoder, span.chain_at, &decoder->span_chain);
 	describe(self, names_get(&self->pool->names, span.id), &view, event);
 	push(decoder, span.id, span.start);

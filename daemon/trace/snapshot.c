@@ -246,6 +246,14 @@ static void follow_evicting(struct store_watcher *watcher, struct item *item)
 		follow_chunk(watcher, item);
 }
 
+static void follow_refused(struct store_watcher *watcher, struct source *source, uint64_t events)
+{
+	struct snapshot *snapshot = CONTAINER_OF(watcher, struct snapshot, watcher);
+
+	if (may_see(snapshot, source->user))
+		mark_of(snapshot, source->names.head->source, 0)->dropped += events;
+}
+
 static void follow_process(struct store_watcher *watcher, struct source *source)
 {
 	struct snapshot *snapshot = CONTAINER_OF(watcher, struct snapshot, watcher);
@@ -325,7 +333,8 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 	if (request->follow) {
 		snapshot->watcher = (struct store_watcher){ .stored = follow_stored,
 							    .ended = follow_process,
-							    .evicting = follow_evicting };
+							    .evicting = follow_evicting,
+							    .refused = follow_refused };
 	} else {
 		snapshot->watcher.evicting = rescue;
 	}

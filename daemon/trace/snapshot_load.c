@@ -11,6 +11,9 @@
 #include "trace/points.h"
 #include "trace/snapshot_index.h"
 
+/* Past any real one, so that a container's thread is never taken for one of the host's. */
+#define INNER_TID_BASE 1000000000
+
 struct interval {
 	int64_t from_ns, until_ns;
 };
@@ -19,7 +22,7 @@ struct loader {
 	struct chunk_file *file;
 	struct snapshot_index index;
 	size_t next_chunk;
-	struct map lives;   /* the latest pool of each pid and life */
+	struct map lives;   /* for each pid and image, the latest indexed_process */
 	struct map threads; /* for each process and tid, the pool that last had such a thread */
 	struct map pids;    /* for each pid and uid, the latest indexed_process */
 	struct map linked;  /* the pids and uids that have a pool of libweft's */
@@ -37,38 +40,42 @@ struct thread_summary {
 };
 
 /* The daemon's own sources know a process by its pid, and not always which life of it. */
-static struct chunk_pool *find_earlier(struct loader *loader, const struct stored_process *head)
+static const struct indexed_process *find_earlier(struct loader *loader,
+						  const struct stored_process *head)
 {
 	const struct indexed_process *latest = map_get(&loader->pids, head->pid, head->uid);
-	struct chunk_pool *same = map_get(&loader->lives, head->pid, head->life);
+	const struct indexed_process *same =
+		map_get(&loader->lives, head->pid, (uint32_t)head->life);
 
 	if (head->is_emitted && !head->pid)
 		return NULL;
 	if (!latest || !(head->is_emitted || (latest->head.is_emitted && !same)))
 		return same;
-
-	uint32_t a = head->life >> 32, b = latest->head.life >> 32;
-	return a == b || !a || !b ? map_get(&loader->lives, head->pid, latest->head.life) : NULL;
+	return latest;
 }
 
-static struct process *find_process(struct loader *loader, struct chunk_pool *pool,
-				    const struct stored_process *head)
+static struct process *find_process(struct loader *loader, const struct indexed_process *indexed)
 {
+	const struct stored_process *head = &indexed->head;
+	const struct indexed_process *earlier = find_earlier(loader, head);
 	struct input *input = loader->file->input;
-	struct chunk_pool *earlier = find_earlier(loader, head);
-	struct process *process = earlier ? earlier->process : NULL;
-
-	/* Another copy of the library in one process, unless that was dead before this began. */
-	if (!process || process->end_ns < head->began_ns) {
-		process = input_new_process(input, head->pid);
-		process->inner_pid = head->inner_pid == head->pid ? 0 : head->inner_pid;
-		process->parent_pid = head->parent_pid;
-		process->name = trace_keep(input->trace, STORED_LABEL(head->name));
-		process->cgroup = trace_keep(input->trace, STORED_LABEL(head->cgroup));
-	}
-	process->end_ns =
+	int64_t end_ns =
 		head->ended_ns == TIME_NEVER ? TIME_NEVER : MAX(0, MIN(head->ended_ns, TIME_LIMIT));
-	map_put(&loader->lives, head->pid, head->life, pool);
+	struct process *process;
+
+	map_put(&loader->lives, head->pid, (uint32_t)head->life, (void *)indexed);
+	if (earlier && stored_same_process(&earlier->head, head)) {
+		process =
+			loader->file->pools.items[earlier - loader->index.processes.items]->process;
+		process->end_ns = MAX(process->end_ns, end_ns);
+		return process;
+	}
+	process = input_new_process(input, head->pid);
+	process->inner_pid = head->inner_pid == head->pid ? 0 : head->inner_pid;
+	process->parent_pid = head->parent_pid;
+	process->name = trace_keep(input->trace, STORED_LABEL(head->name));
+	process->cgroup = trace_keep(input->trace, STORED_LABEL(head->cgroup));
+	process->end_ns = end_ns;
 	return process;
 }
 
@@ -127,7 +134,9 @@ static int survey_chunk(struct loader *loader, struct chunk_pool *pool, struct c
 
 	stored_add_counts(&pool->process->counts, counts);
 	stored_add_counts(&pool->file->input->counts, counts);
-	summary->latest = *wire;
+	/* A thread that traces from a late destructor has forgotten the name that it chose. */
+	if (wire->flags & WIRE_CHUNK_NAMED || !(summary->latest.flags & WIRE_CHUNK_NAMED))
+		summary->latest = *wire;
 	summary->events += counts.kept;
 	summary->timed |= wire->flags & WIRE_CHUNK_TIMED;
 	return 0;
@@ -147,13 +156,20 @@ static struct track *find_row(struct chunk_pool *pool, const struct wire_chunk *
 	return row;
 }
 
+static int32_t host_tid(const struct process *process, const struct wire_chunk *wire)
+{
+	if (!process->inner_pid || wire->flags & WIRE_CHUNK_HOST_TID)
+		return wire->tid;
+	if (wire->tid == process->inner_pid)
+		return process->real_pid;
+	return INNER_TID_BASE + (int32_t)((uint32_t)wire->tid % INNER_TID_BASE);
+}
+
 static struct track *find_thread(struct loader *loader, struct chunk_pool *pool,
 				 const struct wire_chunk *wire)
 {
 	struct process *process = pool->process;
-	/* A tid is from the process's own namespace, where its main thread has its inner pid. */
-	int32_t tid = process->inner_pid && wire->tid == process->inner_pid ? process->real_pid
-									    : wire->tid;
+	int32_t tid = host_tid(process, wire);
 	bool reused = map_get(&loader->threads, process->index, tid) == pool;
 	struct track *thread =
 		reused ? process_new_thread(process, tid) : process_thread(process, tid);
@@ -271,7 +287,7 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	ARRAY_PUSH(file->pools, pool);
 	pool->file = file;
 	pool->monotonic_offset_ns = indexed->head.monotonic_offset_ns;
-	pool->process = find_process(loader, pool, &indexed->head);
+	pool->process = find_process(loader, indexed);
 	map_put(&loader->pids, indexed->head.pid, indexed->head.uid, (void *)indexed);
 	loader->is_linked = map_get(&loader->linked, indexed->head.pid, indexed->head.uid);
 	stored_add_counts(&pool->process->counts, counts);

@@ -224,7 +224,9 @@ int store_put_chunk(struct source *source, const struct wire_slot *slot, bool fi
 	int r = item ? grow_item(item, now, records) : add_item(source, slot, records, &item);
 	if (r < 0 && r != -ENOSPC)
 		return r;
-	source->received += (now->commit >> 32) - (commit >> 32) + now->lost - lost;
+
+	uint64_t events = (now->commit >> 32) - (commit >> 32) + now->lost - lost;
+	source->received += events;
 	if (r == -ENOSPC) {
 		/* What is left of it goes too: a later copy starts after all that is counted here.
 		 */
@@ -232,6 +234,7 @@ int store_put_chunk(struct source *source, const struct wire_slot *slot, bool fi
 			store_evict_item(item);
 		source->process->overwritten += (now->commit >> 32) - (commit >> 32);
 		source->process->lost_evicted += now->lost - lost;
+		STORE_TELL(store, refused, source, events);
 		return 0;
 	}
 	if (final)

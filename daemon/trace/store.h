@@ -52,6 +52,8 @@ struct store_watcher {
 	void (*ended)(struct store_watcher *watcher, struct source *source);
 	/* `item` is about to go. Called only if it has pins, or is open. */
 	void (*evicting)(struct store_watcher *watcher, struct item *item);
+	/* There was no room at all for this many events, kept or lost. */
+	void (*refused)(struct store_watcher *watcher, struct source *source, uint64_t events);
 };
 
 struct store {

@@ -30,7 +30,7 @@ struct stored_chunk {
 struct stored_process {
 	uint64_t pool_id;
 	uint64_t pool_inode;  /* unlike the id, a client cannot choose it; 0 if there is no pool */
-	uint64_t life;	      /* pools with one pid and one life, alive together, are one process */
+	uint64_t life;	      /* the kernel's number for the process or 0, << 32 | its image */
 	uint64_t start_ticks; /* from /proc, to know the process again after a restart */
 	int64_t began_ns;
 	int64_t ended_ns; /* TIME_NEVER while it lives, then when it was seen to be dead */
@@ -67,6 +67,17 @@ struct stored {
 		struct stored_window window;
 	};
 };
+
+/* Do two sources with one pid belong to one process? `earlier` began first. */
+static inline bool stored_same_process(const struct stored_process *earlier,
+				       const struct stored_process *later)
+{
+	if (earlier->life >> 32 && later->life >> 32)
+		return earlier->life >> 32 == later->life >> 32;
+	if (earlier->start_ticks && later->start_ticks)
+		return earlier->start_ticks == later->start_ticks;
+	return earlier->ended_ns >= later->began_ns;
+}
 
 static inline size_t stored_head_size(uint64_t kind)
 {
