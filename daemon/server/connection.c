@@ -47,6 +47,14 @@ static void spend(struct connection *connection, int64_t spent_ns)
 		quota_spend(connection->account, spent_ns, units_now_ns(CLOCK_MONOTONIC));
 }
 
+/* What has been handed over is charged as a handout instead. */
+static void settle_snapshots(struct connection *connection)
+{
+	if (connection->account)
+		quota_force(&connection->snapshot_charge, connection->account, QUOTA_SNAPSHOTS,
+			    !!connection->capture);
+}
+
 /* Charges a reply to its user. Returns NULL, or why it cannot be given. */
 static const char *charge_reply(struct connection *connection, int *fd)
 {
@@ -89,6 +97,7 @@ void connection_reply(struct connection *connection, cJSON *reply, int fd)
 	const char *why = connection->account ? charge_reply(connection, &fd) : NULL;
 	if (why)
 		put_reply(connection, new_error(why));
+	settle_snapshots(connection);
 	connection->out_fd = fd;
 	flush(connection);
 	watch_for(connection->watch, UV_WRITABLE);
@@ -108,14 +117,11 @@ bool connection_may_copy(struct connection *connection)
 	return !why;
 }
 
-/* What has been handed over is charged as a handout instead. */
 static void end_reply(struct connection *connection)
 {
 	buf_free(&connection->out);
 	quota_release(&connection->reply_charge);
-	if (connection->account)
-		quota_force(&connection->snapshot_charge, connection->account, QUOTA_SNAPSHOTS,
-			    !!connection->capture);
+	settle_snapshots(connection);
 	connection->sent = 0;
 	connection->replying = false;
 	watch_for(connection->watch, UV_READABLE);

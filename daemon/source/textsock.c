@@ -11,6 +11,8 @@
  */
 #define TURN_BYTES 131072u
 #define READ_BYTES_MIN 2048u
+/* How much of one user's waiting text is read ahead of its turn, as for a dump. */
+#define CATCH_UP_BYTES (16 * MIB)
 
 static void on_refused(struct lines *lines, const char *why, struct str line)
 {
@@ -68,9 +70,22 @@ static void on_readable(void *context)
 /* One read past what is waiting finds the end of the stream, if that is next. */
 static void catch_up(struct text_stream *stream)
 {
+	const struct authors *authors = &stream->text->authors;
+	struct textsock_user *user = stream->user;
 	int waiting = 0;
 
+	if (user->turn != uv_now(authors->loop) || authors->quotas->serves_one_user) {
+		user->turn = uv_now(authors->loop);
+		user->caught_up = 0;
+	}
+	if (user->caught_up >= CATCH_UP_BYTES) {
+		quota_refuse(
+			stream->charge.account, stream->peer.pid,
+			"its user has over 16 MiB of text waiting, so its latest lines come late (write less)");
+		return;
+	}
 	ioctl(watch_fd(stream->socket), FIONREAD, &waiting);
+	user->caught_up += waiting;
 	for (ssize_t len; waiting >= 0 && (len = take_turn(stream, TURN_BYTES));)
 		waiting -= (int)len;
 }

@@ -5,6 +5,8 @@
 
 struct textsock_user {
 	unsigned connections;
+	uint64_t turn; /* of the loop, in which `caught_up` bytes were read early */
+	int64_t caught_up;
 	uint64_t bad_lines;
 	/* The latest of those. */
 	int64_t refused_ns;

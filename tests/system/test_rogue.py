@@ -125,6 +125,22 @@ def test_a_flood_of_empty_chunks_does_not_hold_up_a_request(weft):
     wait_until(lambda: weft.status()["events"]["emitted"] >= 4 * pools[0].count)
 
 
+def test_a_flood_of_text_does_not_hold_up_a_request(weft):
+    daemon = weft.daemon()
+    control, lines = Control(weft), b"C|1|" + b"x" * 1000 + b"|1\n"
+    with stopped(daemon):
+        streams, sent = [], 0
+        while sent < 64 << 20 and len(streams) < 500:
+            streams.append(rogue.connect(weft, "clients/text.sock", socket.SOCK_STREAM))
+            streams[-1].setblocking(False)
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    sent += streams[-1].send(lines * 16)
+        control.send("status")
+    assert control.receive()["events"]["emitted"] < sent // len(lines)
+    wait_until(lambda: weft.status()["events"]["emitted"] == sent // len(lines))
+
+
 def test_a_lingering_socket_does_not_hold_the_loop(weft):
     daemon = weft.daemon()
     with socket.create_server(("127.0.0.1", 0)) as server:
