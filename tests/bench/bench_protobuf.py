@@ -4,21 +4,22 @@ import re
 
 from run import Bench
 
-# name, then threads, names, spans a turn and arguments; then the target in bytes an event
+# Name; threads, names, spans a turn and arguments; the targets in ns and bytes an event.
+# With 100,000 names in random order each span misses the cache, and its name's id takes 3 bytes.
 LOADS = [
-    ("4,000 threads", (4000, 20, 500, 0), 13),
-    ("100,000 names", (16, 100_000, 1000, 0), 13),
-    ("three arguments", (8, 20, 1000, 1), None),
-    ("plain spans", (8, 20, 1000, 0), 13),
+    ("4,000 threads", (4000, 20, 500, 0), 12, 13),
+    ("100,000 names", (16, 100_000, 1000, 0), None, None),
+    ("three arguments", (8, 20, 1000, 1), 12, None),
+    ("plain spans", (8, 20, 1000, 0), 12, 13),
 ]
 
 
 def write(bench: Bench) -> int:
     """Leaves the plain spans in big.pftrace, and returns how many events they are."""
-    for name, load, most_bytes in LOADS:
+    for name, load, most_ns, most_bytes in LOADS:
         runs = [bench.run("protobuf_cost", "/dev/null", *load).stdout.split() for _ in range(3)]
-        clock_reads = min(float(run[1]) for run in runs) / bench.clock_ns
-        bench.record(f"protobuf writer, {name}", clock_reads, "clock reads", at_most=1.1)
+        cpu_ns = min(float(run[1]) for run in runs)
+        bench.record(f"protobuf writer, {name}", cpu_ns, "ns/event", at_most=most_ns)
         bench.record(f"protobuf size, {name}", float(runs[0][2]), "B/event", at_most=most_bytes)
     return int(bench.run("protobuf_cost", "big.pftrace", *LOADS[-1][1]).stdout.split()[0])
 

@@ -69,3 +69,12 @@ def test_a_taken_port_is_explained(traced):
     _, address = view(traced, "in.pftrace")
     done = traced.run("view", "in.pftrace", "--no-open", "--port", address.port, status=1)
     assert "stop the other" in done.stderr
+
+
+def test_with_no_file_it_shows_the_buffer(weft):
+    weft.daemon()
+    weft.run("mark", "deploy")
+    wait_until(lambda: "deploy" in weft.run("dump", "-o", "-", "--format", "json").stdout)
+    _, address = view(weft)
+    (weft.tmp / "got").write_bytes(fetch(address)[1])
+    assert "deploy" in weft.run("query", "got", "select name from slice").stdout

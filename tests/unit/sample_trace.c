@@ -1,5 +1,6 @@
 #include "sample_trace.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -34,7 +35,7 @@ static void must(int result)
 
 static uint64_t pick(struct maker *maker, uint64_t limit)
 {
-	return map_mix(++maker->seed) % MAX(limit, 1);
+	return map_mix(++maker->seed) % limit;
 }
 
 static uint64_t any_number(struct maker *maker)
@@ -223,10 +224,9 @@ static void add_event(struct maker *maker)
 	maker->args.len = 0;
 	event.ts_ns = maker->now_ns;
 	/* Threads take turns at being busy. */
-	event.track =
-		pick(maker, 2)
-			? any_thread(maker)
-			: maker->threads.items[maker->now_ns / 300000 % MAX(maker->threads.len, 1)];
+	event.track = pick(maker, 2)
+			      ? any_thread(maker)
+			      : maker->threads.items[maker->now_ns / 300000 % maker->threads.len];
 	if (maker->shape.kernel && !pick(maker, 6))
 		make_kernel_event(maker, &event);
 	else
@@ -266,6 +266,7 @@ struct trace *sample_trace(uint64_t seed, struct sample_shape shape)
 	json_add_str(trace->metadata, "host_name", STR("rack \"7\""));
 	cJSON_AddNumberToObject(cJSON_AddObjectToObject(trace->metadata, "job"), "rank", 2);
 	add_threads(&maker);
+	assert(maker.threads.len);
 	for (unsigned i = 0; i < shape.events; i++)
 		add_event(&maker);
 	free(maker.threads.items);

@@ -115,8 +115,9 @@ static struct sequence *find_idle(struct encoder *encoder, int64_t since_ns)
 	return NULL;
 }
 
-/* A track moves once it has wasted about what a move costs, and never between two events of one
- * time, because newer versions of Perfetto keep the order of ties only within a sequence. */
+/* A track moves once it has wasted half of what a move costs, since a busy thread tends to stay
+ * busy; but never between two events of one time, because newer versions of Perfetto keep the order
+ * of ties only within a sequence. */
 void encoder_count_shared(struct encoder *encoder, struct row *row, const struct event *event)
 {
 	bool tie = row->last_ns == event->ts_ns;
@@ -125,7 +126,7 @@ void encoder_count_shared(struct encoder *encoder, struct row *row, const struct
 	row->last_ns = event->ts_ns;
 	if (row->streak++ == 0)
 		row->streak_ns = event->ts_ns;
-	if (tie || row->streak < (int32_t)(START_BYTES + encoder->move_bytes) / saved_bytes)
+	if (tie || row->streak < (int32_t)(START_BYTES + encoder->move_bytes) / 2 / saved_bytes)
 		return;
 
 	struct sequence *sequence = find_idle(encoder, row->streak_ns);
