@@ -1,13 +1,18 @@
 /* dump.c - `weft dump`: writes the daemon's buffer to a file. */
 #include "cli/command.h"
 #include "cli/export.h"
+#include "cli/incident.h"
 #include "cli/load.h"
+
+static bool has_incident;
 
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)export_options },
 	{ .type = OPTION_GROUP, .target = (void *)load_filter_options },
 	{ "snapshot", 0, OPTION_FLAG, &load_snapshot_from_stdin, NULL,
 	  "read the buffer from standard input, as weftd passes it" },
+	{ "incident", 0, OPTION_FLAG, &has_incident, NULL,
+	  "and what fired a trigger, as weftd passes it" },
 	{ 0 },
 };
 
@@ -18,6 +23,8 @@ static int run(int argc UNUSED, char **argv UNUSED)
 
 	if (!status)
 		status = load_trace(&trace, 0, NULL);
+	if (!status && has_incident)
+		status = incident_apply(trace, &load_filter);
 	if (!status)
 		status = export_trace(trace, &load_filter);
 	trace_free(trace);

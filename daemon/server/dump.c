@@ -1,39 +1,126 @@
 #include "server/dump.h"
 
+#include <sys/mman.h>
+
 #include "base/file.h"
 #include "base/log.h"
 #include "base/program.h"
 #include "server/copy.h"
+#include "server/dump_dir.h"
 
-#define DUMPS_AT_ONCE 4
+#define ADMINS_DUMPS 16 /* under way at once */
+#define USERS_DUMPS 8
+#define ONE_USERS_DUMPS 4
+#define WRITERS 2
+#define SLICE_BYTES (2 * MIB)
+/* What began this long before the window is copied too, since a span may reach into it. */
+#define LEAD_NS (60 * NS_PER_S)
 
+/* It collects, then has `fd` and waits its turn, and then is written. */
 struct dump {
-	uv_process_t process;
 	struct server *server;
+	struct list link;
+	struct dump_order order;
 	char *path;
+	struct snapshot *snapshot;
+	uv_timer_t timer;
+	int fd;
+	bool is_writing;
+	uv_process_t process;
 };
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+	free(CONTAINER_OF(handle, struct dump, timer));
+}
 
 static void dump_free(struct dump *dump)
 {
-	dump->server->dumps_running--;
+	list_remove(&dump->link);
+	snapshot_free(dump->snapshot);
+	file_close(&dump->fd);
+	cJSON_Delete(dump->order.record);
 	free(dump->path);
-	free(dump);
+	uv_close((uv_handle_t *)&dump->timer, on_timer_closed);
 }
 
-static void on_closed(uv_handle_t *handle)
+static void start_writers(struct server *server);
+
+static void on_process_closed(uv_handle_t *handle)
 {
-	dump_free(CONTAINER_OF(handle, struct dump, process));
+	struct dump *dump = CONTAINER_OF(handle, struct dump, process);
+	struct server *server = dump->server;
+
+	dump_free(dump);
+	start_writers(server);
 }
 
 static void on_exit_of_weft(uv_process_t *process, int64_t status, int signal_number)
 {
 	struct dump *dump = CONTAINER_OF(process, struct dump, process);
 
-	if (status || signal_number)
+	if (status || signal_number) {
 		log_error("could not write %s (the buffer is intact; try 'weft dump')", dump->path);
-	else
-		settings_share(dump->server->settings, dump->path);
-	uv_close((uv_handle_t *)process, on_closed);
+	} else {
+		cJSON_DeleteItemFromObjectCaseSensitive(dump->order.record, "window");
+		dump_dir_add(dump->server, dump->path, dump->order.record, dump->order.keep);
+		dump->order.record = NULL;
+	}
+	uv_close((uv_handle_t *)process, on_process_closed);
+}
+
+/* Not as an argument, which every user could read. */
+static int pass_record(const cJSON *record)
+{
+	struct buf text = { 0 };
+	int fd = memfd_create("weft-incident", MFD_CLOEXEC);
+
+	json_append_line(&text, record);
+	if (fd >= 0 && file_write_at(fd, text.data, text.len, 0) < 0)
+		file_close(&fd);
+	buf_free(&text);
+	return fd;
+}
+
+static void start_writer(struct dump *dump)
+{
+	char *weft = program_beside("weft");
+	int record_fd =
+		json_get(dump->order.record, "window") ? pass_record(dump->order.record) : -1;
+	uv_stdio_container_t stdio[] = { { UV_INHERIT_FD, { .fd = dump->fd } },
+					 { UV_IGNORE },
+					 { UV_INHERIT_FD, { .fd = STDERR_FILENO } },
+					 { UV_INHERIT_FD, { .fd = record_fd } } };
+	uv_process_options_t options = {
+		.exit_cb = on_exit_of_weft,
+		.file = weft,
+		.args = (char *[]){ "weft", "dump", "--snapshot", "-o", dump->path,
+				    record_fd < 0 ? NULL : "--incident", NULL },
+		.flags = UV_PROCESS_DETACHED, /* Ctrl-C for the daemon must not end it */
+		.stdio = stdio,
+		.stdio_count = (int)COUNT_OF(stdio) - (record_fd < 0)
+	};
+	int r = uv_spawn(&dump->server->loop, &dump->process, &options);
+
+	if (r < 0) {
+		log_error("cannot run %s: %s (install it beside weftd)", weft, uv_strerror(r));
+		uv_close((uv_handle_t *)&dump->process, on_process_closed);
+	}
+	dump->is_writing = true;
+	file_close(&dump->fd);
+	file_close(&record_fd);
+	free(weft);
+}
+
+static void start_writers(struct server *server)
+{
+	int writers = 0;
+
+	list_for_each (struct dump, dump, &server->dumps, link)
+		writers += dump->is_writing;
+	list_for_each (struct dump, dump, &server->dumps, link)
+		if (dump->fd >= 0 && writers++ < WRITERS)
+			start_writer(dump);
 }
 
 static void on_copied(void *context, int fd)
@@ -41,62 +128,135 @@ static void on_copied(void *context, int fd)
 	struct dump *dump = context;
 
 	if (fd < 0) {
-		log_error("cannot copy the buffer: %s (it is intact; try again)", strerror(-fd));
+		log_error("cannot copy the buffer for %s: %s (it is intact; try 'weft dump')",
+			  dump->path, strerror(-fd));
 		dump_free(dump);
 		return;
 	}
-
-	char *weft = program_beside("weft");
-	uv_stdio_container_t stdio[] = { { UV_INHERIT_FD, { .fd = fd } },
-					 { UV_IGNORE },
-					 { UV_INHERIT_FD, { .fd = STDERR_FILENO } } };
-	uv_process_options_t options = { .exit_cb = on_exit_of_weft,
-					 .file = weft,
-					 .args = (char *[]){ "weft", "dump", "--snapshot", "-o",
-							     dump->path, NULL },
-					 .stdio = stdio,
-					 .stdio_count = COUNT_OF(stdio) };
-	int r = uv_spawn(&dump->server->loop, &dump->process, &options);
-	if (r < 0) {
-		log_error("cannot run %s: %s (install it beside weftd)", weft, uv_strerror(r));
-		uv_close((uv_handle_t *)&dump->process, on_closed);
-	}
-	close(fd);
-	free(weft);
+	dump->fd = fd;
+	start_writers(dump->server);
 }
 
-static char *name_file(const char *dir, const char *cause)
+bool dump_has_room(const struct server *server, int64_t sees)
 {
-	int64_t now_ns = units_now_ns(CLOCK_REALTIME);
-	time_t seconds = now_ns / NS_PER_S;
-	char date[32];
+	int own = 0, users = 0;
 
-	strftime(date, sizeof(date), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &(struct tm){ 0 }));
-	return mem_printf("%s/weft-%s.%06dZ-%s.pftrace", dir, date,
-			  (int)(now_ns % NS_PER_S / NS_PER_US), cause);
+	list_for_each (struct dump, dump, &server->dumps, link) {
+		own += dump->order.sees == sees;
+		users += dump->order.sees != SNAPSHOT_EVERYONE;
+	}
+	return sees == SNAPSHOT_EVERYONE ? own < ADMINS_DUMPS
+					 : own < ONE_USERS_DUMPS && users < USERS_DUMPS;
+}
+
+static struct dump *dump_new(struct server *server, const struct dump_order *order)
+{
+	int r = settings_make_dir(server->settings, server->dump_dir);
+
+	if (r < 0) {
+		log_error("cannot make %s: %s (choose another with --dump-dir)", server->dump_dir,
+			  strerror(-r));
+		cJSON_Delete(order->record);
+		return NULL;
+	}
+
+	struct dump *dump = MEM_NEW(struct dump);
+	*dump = (struct dump){ .server = server,
+			       .order = *order,
+			       .path = dump_dir_new_path(server, order->cause),
+			       .fd = -1 };
+	uv_timer_init(&server->loop, &dump->timer);
+	list_append(&server->dumps, &dump->link);
+	return dump;
 }
 
 void dump_start(struct server *server, const char *cause)
 {
-	if (server->dumps_running >= DUMPS_AT_ONCE) {
-		log_warning("no dump for this %s: %d are being written already", cause,
-			    DUMPS_AT_ONCE);
+	struct dump_order order = { .cause = cause, .sees = SNAPSHOT_EVERYONE };
+
+	if (!dump_has_room(server, order.sees)) {
+		log_warning("no dump for this %s: %d are under way already", cause, ADMINS_DUMPS);
 		return;
 	}
+	order.record = cJSON_CreateObject();
+	cJSON_AddStringToObject(order.record, "cause", cause);
+	json_add_wide(order.record, "time_ns", units_now_ns(CLOCK_REALTIME));
 
-	int r = settings_make_dir(server->settings, server->dump_dir);
-	if (r < 0) {
-		log_error("cannot make %s: %s (choose another with --dump-dir)", server->dump_dir,
-			  strerror(-r));
+	struct dump *dump = dump_new(server, &order);
+	if (!dump)
 		return;
-	}
 
-	struct dump *dump = MEM_NEW(struct dump);
-	dump->server = server;
-	dump->path = name_file(server->dump_dir, cause);
-	server->dumps_running++;
-	r = copy_start(NULL, server, (struct snapshot_request){ .uid = SNAPSHOT_EVERYONE },
-		       on_copied, dump);
+	int r = copy_start(NULL, server, (struct snapshot_request){ .uid = order.sees }, on_copied,
+			   dump);
 	if (r < 0)
 		on_copied(dump, r);
+}
+
+static void stop_following(struct dump *dump, int64_t now_ns)
+{
+	cJSON *record = dump->order.record;
+	int fd = snapshot_finish(dump->snapshot, now_ns);
+	uint64_t left_out = snapshot_left_out(dump->snapshot);
+	int64_t after_ns = json_get_int(record, "after_ns", 0);
+
+	json_add_int(record, "after_covered_ns",
+		     MAX(0, after_ns - MAX(0, dump->order.until_ns - now_ns)));
+	if (left_out) {
+		json_add_int(record, "left_out", (int64_t)left_out);
+		log_warning(
+			"%s has no room for %s events of a flood after the incident, and counts "
+			"them as lost (lower --after, or raise --buffer)",
+			dump->path, units_count(left_out).text);
+	}
+	snapshot_free(dump->snapshot);
+	dump->snapshot = NULL;
+	uv_timer_stop(&dump->timer);
+	on_copied(dump, fd);
+}
+
+/* The past is copied in slices, between the loop's other work. */
+static void on_timer(uv_timer_t *timer)
+{
+	struct dump *dump = CONTAINER_OF(timer, struct dump, timer);
+	bool has_past = snapshot_step(dump->snapshot, SLICE_BYTES);
+	int64_t left_ns = dump->order.until_ns - units_now_ns(CLOCK_BOOTTIME);
+
+	if (has_past && left_ns <= 0)
+		stop_following(dump, server_catch_up(dump->server, POOL_FOR_A_DUMP));
+	else
+		uv_timer_start(timer, on_timer, 1 + (has_past ? left_ns / NS_PER_MS : 0), 0);
+}
+
+bool dump_follow(struct server *server, const struct dump_order *order)
+{
+	struct dump *dump = dump_new(server, order);
+
+	if (!dump)
+		return false;
+
+	/* Beside the dump, and not in memory: many may be under way, for minutes. */
+	struct snapshot_request request = { .uid = order->sees,
+					    .fd = file_scratch(server->dump_dir),
+					    .follow = true,
+					    .with_past = true,
+					    .since_ns = order->since_ns - LEAD_NS,
+					    .max_bytes = 2 * MAX(server->store->size, 16 * MIB) };
+	int r = request.fd < 0 ? request.fd
+			       : snapshot_begin(&dump->snapshot, server->store, &request);
+	if (r < 0)
+		on_copied(dump, r);
+	else
+		uv_timer_start(&dump->timer, on_timer, 1, 0);
+	return r == 0;
+}
+
+void dumps_finish(struct server *server)
+{
+	if (list_empty(&server->dumps))
+		return;
+
+	int64_t now_ns = server_catch_up(server, POOL_FOR_A_DUMP);
+	list_for_each (struct dump, dump, &server->dumps, link)
+		if (dump->snapshot)
+			stop_following(dump, now_ns);
 }

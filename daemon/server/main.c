@@ -11,6 +11,7 @@
 #include "server/reload.h"
 #include "server/service.h"
 #include "server/stall.h"
+#include "server/triggers.h"
 #include "source/fetch.h"
 #include "source/state_page.h"
 
@@ -101,6 +102,7 @@ static void start_handles(struct daemon *daemon)
 	list_init(&server->connections);
 	list_init(&server->handouts);
 	list_init(&server->copies);
+	list_init(&server->dumps);
 	uv_idle_init(&server->loop, &server->copier);
 	uv_timer_init(&server->loop, &daemon->tick);
 	daemon->tick.data = server;
@@ -202,6 +204,7 @@ static void stop(struct daemon *daemon)
 {
 	struct server *server = &daemon->server;
 
+	triggers_stop(server);
 	copies_finish(server);
 	stall_expect();
 	connections_stop(server);

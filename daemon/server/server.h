@@ -26,7 +26,8 @@ struct server {
 	struct list connections, handouts;
 	struct list copies; /* snapshots being taken */
 	uv_idle_t copier;
-	unsigned dumps_running;
+	struct list dumps;
+	struct triggers *triggers; /* NULL in the daemon of `weft record` */
 };
 
 /* Brings the store up to date with everything that has happened. Returns the time. */

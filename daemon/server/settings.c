@@ -16,6 +16,8 @@
 
 static const struct settings defaults = {
 	.buffer_bytes = 64 * MIB,
+	.dump_max_count = 100,
+	.dump_max_bytes = GIB,
 	.categories = "",
 	.level = LEVEL_INFO,
 	.user_limits = { [QUOTA_CONNECTIONS] = 4096,
@@ -82,6 +84,10 @@ static const struct option_spec keys[] = {
 	  "where signals and triggers put their dumps" },
 	{ "storage-dir", 0, OPTION_TEXT, &settings.storage_dir, "DIR",
 	  "keep a file of hotness counters there for each run" },
+	{ "dump-max-count", 0, OPTION_COUNT, &settings.dump_max_count, "N",
+	  "how many dumps to keep there; the oldest go first (100)" },
+	{ "dump-max-size", 0, OPTION_SIZE, &settings.dump_max_bytes, "SIZE",
+	  "and how much room they may take (1G)" },
 	{ "paused", 0, OPTION_FLAG, &settings.paused, NULL, "record nothing until 'weft start'" },
 	{ "categories", 0, OPTION_CUSTOM, &settings.categories, "LIST",
 	  "record only these: 'db,net*,-net.verbose'", parse_categories },
@@ -226,23 +232,31 @@ void settings_free(struct settings *loaded)
 	free(loaded);
 }
 
-char *settings_dump_dir(const struct settings *chosen, const char *runtime_dir)
+char *settings_state_dir(const char *runtime_dir)
 {
 	const char *service_dir = getenv("STATE_DIRECTORY"), *own_dir = getenv("WEFT_DIR");
 	const char *state_home = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
 
-	if (chosen->dump_dir)
-		return mem_printf("%s", chosen->dump_dir);
-	if (own_dir && *own_dir)
-		return mem_printf("%s/dumps", runtime_dir);
+	if (own_dir && *own_dir && strcmp(runtime_dir, DIR_SYSTEM) != 0)
+		return mem_printf("%s", runtime_dir);
 	if (service_dir && *service_dir)
-		return mem_printf("%s/dumps", service_dir);
+		return mem_printf("%s", service_dir);
 	if (geteuid() == 0)
-		return mem_printf("/var/lib/weft/dumps");
+		return mem_printf("/var/lib/weft");
 	if (state_home && *state_home)
-		return mem_printf("%s/weft/dumps", state_home);
-	return home && *home ? mem_printf("%s/.local/state/weft/dumps", home)
-			     : mem_printf("%s/dumps", runtime_dir);
+		return mem_printf("%s/weft", state_home);
+	return home && *home ? mem_printf("%s/.local/state/weft", home)
+			     : mem_printf("%s", runtime_dir);
+}
+
+char *settings_dump_dir(const struct settings *chosen, const char *runtime_dir)
+{
+	char *state_dir = settings_state_dir(runtime_dir);
+	char *dir = chosen->dump_dir ? mem_printf("%s", chosen->dump_dir)
+				     : mem_printf("%s/dumps", state_dir);
+
+	free(state_dir);
+	return dir;
 }
 
 void settings_share(const struct settings *chosen, const char *path)

@@ -9,6 +9,7 @@
 struct settings {
 	int64_t buffer_bytes;
 	const char *dump_dir;
+	int64_t dump_max_count, dump_max_bytes;
 	const char *storage_dir;
 	const char *categories;
 	enum level level;
@@ -30,6 +31,8 @@ struct settings *settings_parse(int argc, char **argv);
 struct settings *settings_load(bool is_private);
 void settings_free(struct settings *settings);
 
+/* Where the daemon keeps what must survive a reboot. The caller frees it. */
+char *settings_state_dir(const char *runtime_dir);
 /* The dump directory, which depends on the runtime directory if none was given. The caller frees
  * it. */
 char *settings_dump_dir(const struct settings *settings, const char *runtime_dir);

@@ -1,0 +1,68 @@
+/* sentry.h - judges what reaches the store by the trigger rules. One thread; it knows no libuv.
+ * It reads only the new bytes of the stored copy, trusts none of them, and leaves alone every
+ * process that no rule applies to. Times are CLOCK_BOOTTIME. */
+#pragma once
+#include "trace/snapshot.h"
+#include "trace/trigger/rule.h"
+
+#define SENTRY_RULES_MAX 64 /* that apply to one process */
+/* For one user's processes: open spans and counters; and events that wait for a check. */
+#define SENTRY_KEPT_BYTES (32 * MIB)
+#define SENTRY_QUEUED_BYTES (32 * MIB)
+
+struct armed {
+	struct rule rule;
+	int64_t sees;		/* a uid, or SNAPSHOT_EVERYONE */
+	int64_t quiet_until_ns; /* the end of its cooldown */
+	int64_t settled_ns;	/* hangs that were due by then have had their dump */
+	uint64_t fired, suppressed;
+};
+
+/* It lasts for one call. */
+struct incident {
+	struct armed *armed; /* NULL for a weft_trigger() that no rule matches */
+	const struct source *source;
+	struct str category, name; /* of the span, counter or instant; or the reason */
+	int64_t start_ns, end_ns;  /* an open span's end is the present */
+	int64_t written_ns;	   /* differs from `end_ns` if the program gave its own times */
+	int32_t tid;
+	bool is_open;
+	bool is_paired; /* from two events, of which the store may have lost the first */
+	double value;	/* of a counter */
+};
+
+/* All zeros but for the store and the callbacks, then sentry_init(). */
+struct sentry {
+	struct store *store;
+	/* These two may be called from within the store, and must not change it or the rules.
+	 * `fire` returns false if it could start no dump. `hurry` asks for a check soon. */
+	bool (*fire)(struct sentry *sentry, const struct incident *incident);
+	void (*hurry)(struct sentry *sentry);
+	bool (*is_behind)(struct sentry *sentry, const struct source *source);
+
+	struct store_watcher watcher;
+	ARRAY(struct armed *) rules; /* the caller's; call sentry_rearm() before freeing one */
+	struct map wards, budgets;
+	struct point *points;
+	char *bytes;
+	uint64_t last_serial;
+	int64_t began_ns, unchecked_bytes;
+};
+
+void sentry_init(struct sentry *sentry);
+void sentry_free(struct sentry *sentry);
+
+/* Call it when `rules` has changed. It finds the spans that are open already. The store's clock
+ * needs two readings by then. */
+void sentry_rearm(struct sentry *sentry);
+
+/* The process has just called weft_trigger(): find that event, and those to come. */
+void sentry_listen(struct sentry *sentry, struct source *source);
+
+/* Looks for hangs, and judges the events that must be taken in order of time: counters and async
+ * spans. Everything written before `now_ns` must be in the store, but for sources that are behind.
+ */
+void sentry_check(struct sentry *sentry, int64_t now_ns);
+
+/* How many events of this user's processes, or of everyone's, there was no memory to follow. */
+uint64_t sentry_missed(const struct sentry *sentry, int64_t uid);
