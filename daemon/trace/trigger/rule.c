@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 #define DAY_NS (86400 * NS_PER_S)
@@ -20,8 +21,14 @@ struct rule rule_draft = DEFAULTS;
 
 static const char *parse_pattern(const char *text, void *target)
 {
-	if (!*text || strlen(text) > RULE_PATTERN_MAX)
-		return "1 to 255 bytes, in which '*' stands for any text";
+	struct buf clean = { 0 };
+
+	text_add_utf8(&clean, str_from(text));
+
+	bool is_utf8 = str_equal(buf_str(&clean), str_from(text));
+	buf_free(&clean);
+	if (!*text || strlen(text) > RULE_PATTERN_MAX || !is_utf8)
+		return "1 to 255 bytes of UTF-8, in which '*' stands for any text";
 	strncpy(target, text, RULE_PATTERN_MAX + 1);
 	return NULL;
 }
