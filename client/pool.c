@@ -96,6 +96,14 @@ static uint64_t identify_image(void)
 	return (uint32_t)sys_mix(sys_mix(words[0]) + sys_mix(~words[1]));
 }
 
+/* A byte at a time, since any number of threads may name the process at once. */
+static void copy_name(char *to, const char *from)
+{
+	for (size_t i = 0; i < WIRE_LABEL_SIZE; i++)
+		__atomic_store_n(&to[i], __atomic_load_n(&from[i], __ATOMIC_SEQ_CST),
+				 __ATOMIC_SEQ_CST);
+}
+
 static void describe(struct wire_pool *shared)
 {
 	int64_t best_ns = INT64_MAX;
@@ -106,8 +114,7 @@ static void describe(struct wire_pool *shared)
 	shared->image = identify_image();
 	shared->pid = getpid();
 	shared->parent_pid = getppid();
-	encoder_label(shared->name, sizeof(shared->name),
-		      *process_name ? process_name : program_invocation_short_name);
+	encoder_label(shared->name, sizeof(shared->name), program_invocation_short_name);
 	for (int i = 0; i < 4; i++) {
 		int64_t before_ns = wire_clock_ns(CLOCK_MONOTONIC);
 		int64_t unix_ns = wire_clock_ns(CLOCK_REALTIME);
@@ -178,6 +185,8 @@ struct pool *weft_pool_get(void)
 		return winner;
 	}
 	release_descriptors(atomic_exchange(&latest, pool));
+	if (__atomic_load_n(process_name, __ATOMIC_SEQ_CST))
+		copy_name(pool->shared->name, process_name);
 	weft_pool_lose(0);
 	return pool;
 }
@@ -295,9 +304,12 @@ void weft_pool_lose(uint64_t events)
 
 void weft_process_name(const char *name)
 {
-	encoder_label(process_name, sizeof(process_name), name);
+	char label[WIRE_LABEL_SIZE];
+
+	encoder_label(label, sizeof(label), name);
+	copy_name(process_name, label);
 
 	struct pool *pool = pool_current();
 	if (pool)
-		encoder_label(pool->shared->name, sizeof(pool->shared->name), name);
+		copy_name(pool->shared->name, label);
 }

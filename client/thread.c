@@ -131,9 +131,10 @@ static void join(struct thread *thread, struct pool *pool)
 /* Catches up with a fork, a new daemon, new settings or a new chain. */
 static bool synchronise(struct thread *thread)
 {
-	weft_state_look_if_silent();
 	if (thread->pool && thread->pool == pool_current() &&
-	    thread->generation == __atomic_load_n(weft_generation, __ATOMIC_RELAXED))
+	    thread->generation ==
+		    __atomic_load_n(__atomic_load_n(&weft_generation, __ATOMIC_RELAXED),
+				    __ATOMIC_RELAXED))
 		return true;
 
 	struct settings settings = weft_state_read(NULL);
@@ -158,8 +159,13 @@ static bool synchronise(struct thread *thread)
 static COLD bool try_put(struct thread *thread, const struct encoder_record *record)
 {
 	/* Ordered, in case this answers an event on another thread. */
-	uint64_t now = thread->reads_counter ? wire_counter_ordered() : thread_now(thread);
+	bool may_answer = (record->type & WIRE_TYPE_MASK) == WIRE_EVENT;
+	uint64_t now =
+		may_answer && thread->reads_counter ? wire_counter_ordered() : thread_now(thread);
 
+	/* The time outgrows its field about once a second, however quiet the thread is. */
+	if ((now - thread->encoder.base) >> WIRE_TIME_BITS)
+		weft_state_look_if_silent();
 	return encoder_rebase(&thread->encoder, now) &&
 	       encoder_write(&thread->encoder, *record, now);
 }

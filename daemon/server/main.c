@@ -84,6 +84,7 @@ static void prepare_process(struct server *server)
 	const struct settings *settings = server->settings;
 
 	server->quotas.descriptors = claim_descriptors();
+	memcpy(server->quotas.limits, settings->user_limits, sizeof(server->quotas.limits));
 	server->quotas.serves_one_user = settings->is_private;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
