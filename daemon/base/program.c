@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/mem.h"
+#include "base/file.h"
+
+#define ABOVE_A_CHILDS 16 /* a child is given the lowest descriptors before it is executed */
 
 static const char *pinned_name;
 static int pinned_fd = -1;
@@ -24,9 +26,11 @@ static char *path_beside(const char *name)
 void program_pin(const char *name)
 {
 	char *path = path_beside(name);
+	int fd = open(path, O_PATH | O_CLOEXEC);
 
 	pinned_name = name;
-	pinned_fd = open(path, O_PATH | O_CLOEXEC);
+	pinned_fd = fcntl(fd, F_DUPFD_CLOEXEC, ABOVE_A_CHILDS);
+	file_close(&fd);
 	free(path);
 }
 

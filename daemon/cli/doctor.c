@@ -62,10 +62,12 @@ static int read_page(const char *dir, struct wire_state *page)
 {
 	char path[DIR_PATH_SIZE];
 	int fd = open(dir_join(path, dir, WIRE_STATE_FILE), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	int r = fd < 0 ? -errno : file_read_at(fd, page, sizeof(*page), 0);
 
+	page->magic = 0;
+
+	int r = fd < 0 ? -errno : file_read_at(fd, page, sizeof(*page), 0);
 	file_close(&fd);
-	return r == 0 && page->magic != WIRE_MAGIC ? -EBADMSG : r;
+	return r < 0 ? r : page->magic == WIRE_MAGIC ? 0 : -EBADMSG;
 }
 
 static void look_elsewhere(struct doctor *doctor)

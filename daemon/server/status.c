@@ -45,6 +45,7 @@ static int64_t history_ns(const struct source *source, int64_t now_ns)
 static void add_process(cJSON *row, const struct source *source, int64_t now_ns)
 {
 	const struct stored_process *process = source->process;
+	int64_t history_us = history_ns(source, now_ns) / NS_PER_US;
 
 	json_add_int(row, "pid", process->pid);
 	if (process->inner_pid != process->pid)
@@ -55,8 +56,7 @@ static void add_process(cJSON *row, const struct source *source, int64_t now_ns)
 		json_add_str(row, "cgroup", STORED_LABEL(process->cgroup));
 	cJSON_AddBoolToObject(row, "alive", !store_is_dead(source));
 	json_add_int(row, "events_per_second", (int64_t)source->rate);
-	cJSON_AddNumberToObject(row, "history_seconds",
-				(double)(history_ns(source, now_ns) / NS_PER_US) / 1e6);
+	cJSON_AddNumberToObject(row, "history_seconds", (double)history_us / 1e6);
 	json_add_int(row, "bytes", (int64_t)source->share.pages * PAGES_PAGE_SIZE);
 	add_counts(row, store_counts(source));
 	if (source->names_refused)

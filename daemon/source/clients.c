@@ -1,5 +1,4 @@
-#include "source/clients.h"
-
+/* clients.c - connections, and the turns in which pools are read. clients_greet.c admits them. */
 #include <errno.h>
 #include <stdarg.h>
 #include <unistd.h>
@@ -7,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/socket.h"
+#include "source/clients_private.h"
 #include "source/proc.h"
 
 #define GREETING_TICKS 30 /* how long a new connection may stay silent */
@@ -18,21 +18,6 @@
 #define SWEEP_BYTES (512 * MIB)
 #define FIRST_BYTES MIB	       /* of each pool in a sweep, so that a quiet one waits for no flood */
 #define WHOLE_BYTES (96 * MIB) /* more than the library ever has waiting in a pool */
-
-/* It has a socket until the program closes that, and a source from its greeting on. One that was
- * found in the store at start-up has only `source` and `death`, until it connects again. */
-struct client {
-	struct clients *clients;
-	struct list link, backlog_link;
-	struct ucred peer;
-	struct watch *socket, *death;
-	struct pool *pool;
-	struct source *source;
-	unsigned silent_ticks;
-	struct charge charge;
-	enum pool_depth owed; /* by its place in the backlog */
-	int64_t ended_ns;     /* when exit or exec ended this life, or 0 */
-};
 
 void clients_refuse(struct clients *clients, const struct ucred *peer, const char *format, ...)
 {
@@ -71,7 +56,7 @@ static void client_free(struct client *client)
 
 static void on_idle(uv_idle_t *idle);
 
-static void postpone(struct client *client, enum pool_depth depth)
+void client_postpone(struct client *client, enum pool_depth depth)
 {
 	client->owed = MIN(MAX(client->owed, depth), POOL_EVERYTHING);
 	if (list_empty(&client->backlog_link))
@@ -123,13 +108,13 @@ static void drain(struct client *client, enum pool_depth depth, int64_t *allowan
 
 	depth = ended_ns ? POOL_EVERYTHING : MAX(depth, client->owed);
 	if (client->pool && *allowance <= 0) {
-		postpone(client, depth);
+		client_postpone(client, depth);
 		return;
 	}
 	list_remove(&client->backlog_link);
 	client->owed = POOL_FULL_CHUNKS;
 	if (client->pool && source && read_pool(client, depth, allowance)) {
-		postpone(client, depth);
+		client_postpone(client, depth);
 	} else if (ended_ns) {
 		struct listener *listener = &client->clients->listener;
 
@@ -170,8 +155,7 @@ static void on_idle(uv_idle_t *idle)
 		uv_idle_stop(idle);
 }
 
-/* The next drain that empties its pool frees it. */
-static void mark_ended(struct client *client, int64_t ended_ns)
+void client_mark_ended(struct client *client, int64_t ended_ns)
 {
 	client->ended_ns = client->ended_ns ? client->ended_ns : MAX(ended_ns, 1);
 	watch_close(&client->socket);
@@ -180,11 +164,11 @@ static void mark_ended(struct client *client, int64_t ended_ns)
 
 static void on_death(void *client)
 {
-	mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
+	client_mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
 	drain_in_turn(client);
 }
 
-static void attach(struct client *client, struct source *source, int pidfd)
+void client_attach(struct client *client, struct source *source, int pidfd)
 {
 	struct clients *clients = client->clients;
 
@@ -192,141 +176,6 @@ static void attach(struct client *client, struct source *source, int pidfd)
 	map_put(&clients->by_source, (uintptr_t)source, 0, client);
 	if (pidfd >= 0)
 		client->death = watch_new(clients->loop, pidfd, on_death, client);
-}
-
-/* A new image under a pid means that the old one called exec. */
-static void note_exec(struct clients *clients, const struct stored_process *process)
-{
-	list_for_each (struct client, other, &clients->all, link) {
-		const struct stored_process *old = other->source ? other->source->process : NULL;
-
-		if (old && old->pid == process->pid && process->pid &&
-		    (uint32_t)old->life != (uint32_t)process->life &&
-		    old->began_ns <= process->began_ns) {
-			mark_ended(other, process->began_ns);
-			postpone(other, POOL_EVERYTHING);
-		}
-	}
-}
-
-/* Hands the source of an earlier connection, and its pool if none came with this one, to `client`.
- */
-static void take_over(struct client *client, struct source *source)
-{
-	struct client *earlier = map_remove(&client->clients->by_source, (uintptr_t)source, 0);
-
-	store_revive_source(source);
-	if (!earlier)
-		return;
-	if (!client->pool)
-		client->pool = earlier->pool;
-	else
-		pool_close(earlier->pool);
-	earlier->pool = NULL;
-	earlier->source = NULL;
-	mark_ended(earlier, 0);
-	postpone(earlier, POOL_FULL_CHUNKS);
-}
-
-/* A process that has closed its pool's descriptor can only go on with what it already has. */
-static struct source *find_own_source(const struct client *client, uint64_t pool_id)
-{
-	const struct ucred *peer = &client->peer;
-
-	list_for_each (struct client, other, &client->clients->all, link)
-		if (other->pool && other->source && !other->ended_ns &&
-		    other->source->process->pool_id == pool_id && other->peer.pid == peer->pid &&
-		    (peer->pid || other->peer.uid == peer->uid))
-			return other->source;
-	return NULL;
-}
-
-/* An id is only a claim. It must be the same memory, and the process that has been writing it,
- * unless that has gone and left it to another of its user's. */
-static bool may_resume(const struct client *client, const struct stored_process *process,
-		       const struct source *source)
-{
-	return source->process->pool_inode == process->pool_inode &&
-	       (source->process->pid == process->pid ||
-		(store_is_dead(source) && client->peer.uid == process->uid));
-}
-
-/* Returns NULL and the source, or why the client is refused. */
-static const char *find_source(struct client *client, uint64_t pool_id, int pidfd,
-			       struct source **source)
-{
-	struct store *store = client->clients->store;
-	struct stored_process process = { .pid = client->peer.pid };
-
-	if (!client->pool)
-		return (*source = find_own_source(client, pool_id)) ? NULL : "it sent no pool";
-	/* A dead process's pid may be another's by now. */
-	if (pidfd != -ESRCH && !proc_has_died(pidfd))
-		proc_describe(&process);
-	pool_describe(client->pool, &process);
-	process.life |= proc_identity(pidfd) << 32;
-
-	*source = store_find_source(store, process.uid, process.pool_id);
-	if (*source)
-		return may_resume(client, &process, *source) ? NULL
-							     : "its pool's id is another process's";
-	note_exec(client->clients, &process);
-	*source = store_add_source(store, &process);
-	return *source ? NULL : "its user has too many processes for the buffer (raise --buffer)";
-}
-
-/* Takes `pool_fd`. Returns NULL, or why the client is refused. */
-static const char *admit(struct client *client, uint64_t pool_id, int pool_fd)
-{
-	struct source *source;
-	const char *why = NULL;
-
-	if (pool_fd >= 0 && pool_open(&client->pool, pool_fd, &why) < 0)
-		return why;
-
-	int pidfd = client->socket ? proc_open_peer(watch_fd(client->socket), client->peer.pid)
-				   : proc_open(client->peer.pid);
-	why = find_source(client, pool_id, pidfd, &source);
-	if (why) {
-		file_close(&pidfd);
-		return why;
-	}
-	take_over(client, source);
-	attach(client, source, pidfd);
-	if (pidfd == -ESRCH)
-		mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
-	return NULL;
-}
-
-static void greet(struct client *client, const struct wire_hello *hello, ssize_t len, int pool_fd)
-{
-	const char *why = NULL;
-
-	if (len == sizeof(*hello) && hello->magic == WIRE_MAGIC_NO_POOL) {
-		clients_refuse(
-			client->clients, &client->peer,
-			"it cannot make its shared memory: %s (check its ulimits and sandbox)",
-			strerror((int)hello->pool_id));
-	} else if (len < (ssize_t)sizeof(*hello) || hello->magic != WIRE_MAGIC) {
-		why = len == -EMFILE ? "the daemon is out of descriptors (raise its limit)"
-				     : "it does not speak weft's protocol";
-	} else if (!hello->version || hello->version > WIRE_VERSION) {
-		clients_refuse(
-			client->clients, &client->peer,
-			"it speaks protocol version %u, and this daemon only up to %u (upgrade weftd)",
-			hello->version, WIRE_VERSION);
-	} else {
-		why = admit(client, hello->pool_id, pool_fd);
-		pool_fd = -1;
-	}
-	file_close(&pool_fd);
-	if (why)
-		clients_refuse(client->clients, &client->peer, "%s", why);
-	if (!client->source) {
-		pool_close(client->pool);
-		client->pool = NULL;
-		mark_ended(client, 0);
-	}
 }
 
 static void read_packets(struct client *client)
@@ -343,12 +192,12 @@ static void read_packets(struct client *client)
 			file_close(&pool_fd);
 			watch_close(&client->socket);
 		} else if (!client->source) {
-			greet(client, &hello, len, pool_fd);
+			client_greet(client, &hello, len, pool_fd);
 		}
 	}
 	/* A closed socket is not a death, unless the kernel gave us no better way to tell. */
 	if (!client->socket && (!client->death || (client->pool && pool_is_unloaded(client->pool))))
-		mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
+		client_mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
 }
 
 static void on_readable(void *client)
@@ -386,7 +235,7 @@ static void adopt(struct clients *clients, struct source *source, int pidfd)
 
 	quota_force(&client->charge, quota_account(clients->quotas, process->uid),
 		    QUOTA_CONNECTIONS, 0);
-	attach(client, source, pidfd);
+	client_attach(client, source, pidfd);
 }
 
 int clients_start(struct clients *clients, int fd)
@@ -419,12 +268,12 @@ void clients_take(struct clients *clients, const struct ucred *peer, int pool_fd
 	struct client *client = client_new(clients, peer);
 
 	if (!listener_admit(clients->quotas, &client->charge, pool_fd, peer) ||
-	    admit(client, 0, pool_fd)) {
+	    client_admit(client, 0, pool_fd)) {
 		client_free(client);
 		return;
 	}
 	pool_mark_fetched(client->pool, daemon_id);
-	postpone(client, POOL_EVERYTHING);
+	client_postpone(client, POOL_EVERYTHING);
 }
 
 static void sweep_one(struct client *client, enum pool_depth depth, int64_t user_bytes,
@@ -451,7 +300,7 @@ static void sweep(struct clients *clients, enum pool_depth depth, int64_t user_b
 			read_packets(client);
 		if (depth == POOL_FOR_A_DUMP && client->death &&
 		    proc_has_died(watch_fd(client->death)))
-			mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
+			client_mark_ended(client, units_now_ns(CLOCK_BOOTTIME));
 		sweep_one(client, depth, user_bytes, FIRST_BYTES);
 	}
 	list_for_each (struct client, client, &clients->all, link)

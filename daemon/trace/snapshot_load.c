@@ -14,6 +14,10 @@
 /* Past any real one, so that a container's thread is never taken for one of the host's. */
 #define INNER_TID_BASE 1000000000
 
+/* Far above real use. They keep a client from making a dump take quadratic time. */
+#define METADATA_KEYS_MAX 1000
+#define BLIND_KEYS_MAX 64 /* of one pool; further ones do not tell its gaps apart */
+
 struct interval {
 	int64_t from_ns, until_ns;
 };
@@ -22,11 +26,13 @@ struct loader {
 	struct chunk_file *file;
 	struct snapshot_index index;
 	size_t next_chunk;
-	struct map lives;   /* for each pid and image, the latest indexed_process */
-	struct map threads; /* for each process and tid, the pool that last had such a thread */
-	struct map pids;    /* for each pid and uid, the latest indexed_process */
-	struct map linked;  /* the pids and uids that have a pool of libweft's */
-	bool is_linked;	    /* the one being loaded does */
+	struct map lives;    /* for each pid and image, the latest indexed_process */
+	struct map threads;  /* for each process and tid, the pool that last had such a thread */
+	struct map pids;     /* for each pid and uid, the latest indexed_process */
+	struct map linked;   /* the pids and uids that have a pool of libweft's */
+	bool is_linked;	     /* the one being loaded does */
+	struct map metadata; /* the items, by two hashes of their key */
+	uint64_t metadata_left_out;
 	int64_t first_ns;
 	/* Of the pool being loaded: when its events are missing. */
 	ARRAY(struct interval) gaps;
@@ -79,7 +85,24 @@ static struct process *find_process(struct loader *loader, const struct indexed_
 	return process;
 }
 
-static void add_metadata(struct trace *trace, const struct name *name)
+/* Returns false if there is no room for a new key. */
+static bool put_metadata(struct loader *loader, const char *key, cJSON *value)
+{
+	cJSON *metadata = loader->file->input->trace->metadata;
+	uint64_t a = str_hash(str_from(key), 1), b = str_hash(str_from(key), 2);
+	cJSON *old = map_get(&loader->metadata, a, b);
+
+	if (!old && loader->metadata.len >= METADATA_KEYS_MAX) {
+		cJSON_Delete(value);
+		return false;
+	}
+	cJSON_Delete(cJSON_DetachItemViaPointer(metadata, old ? old : json_get(metadata, key)));
+	cJSON_AddItemToObject(metadata, key, value);
+	map_put(&loader->metadata, a, b, value);
+	return true;
+}
+
+static void add_metadata(struct loader *loader, const struct name *name)
 {
 	struct buf packed = { 0 }, key = { 0 }, text = { 0 };
 	struct name_options options;
@@ -93,10 +116,9 @@ static void add_metadata(struct trace *trace, const struct name *name)
 
 		text_add_utf8(&key, name->site.name);
 		args_format_value(&text, &arg);
-		cJSON_DeleteItemFromObjectCaseSensitive(trace->metadata, buf_text(&key));
-		cJSON_AddItemToObject(trace->metadata, buf_text(&key),
-				      bare ? cJSON_CreateRaw(buf_text(&text))
-					   : json_new_str(buf_str(&text)));
+		loader->metadata_left_out += !put_metadata(loader, buf_text(&key),
+							   bare ? cJSON_CreateRaw(buf_text(&text))
+								: json_new_str(buf_str(&text)));
 	}
 	buf_free(&packed);
 	buf_free(&key);
@@ -250,6 +272,17 @@ static int load_thread(struct loader *loader, struct chunk_pool *pool)
 	return r;
 }
 
+/* One gap that covers them all costs some arrows, but can give no false one. */
+static void join_gaps(struct loader *loader)
+{
+	struct interval *all = loader->gaps.items;
+
+	for (; loader->gaps.len > 1; loader->gaps.len--) {
+		all->from_ns = MIN(all->from_ns, all[loader->gaps.len - 1].from_ns);
+		all->until_ns = MAX(all->until_ns, all[loader->gaps.len - 1].until_ns);
+	}
+}
+
 /* Tells the trace when this pool may have started flows of which nothing is left. */
 static void add_blind_spots(struct loader *loader, const struct chunk_pool *pool,
 			    const struct stored_process *head)
@@ -270,6 +303,8 @@ static void add_blind_spots(struct loader *loader, const struct chunk_pool *pool
 		if (!key || name->entry.kind == WIRE_KIND_CHAIN_OUT || map_get(&keys, key, 0))
 			continue;
 		map_put(&keys, key, 0, name);
+		if (keys.len > BLIND_KEYS_MAX)
+			join_gaps(loader);
 		for (size_t j = 0; j < loader->gaps.len; j++)
 			input_add_blind_spot(input, key, loader->gaps.items[j].from_ns,
 					     loader->gaps.items[j].until_ns);
@@ -296,7 +331,7 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);
 	for (size_t i = 0; i < pool->names.list.len; i++)
 		if (pool->names.list.items[i].entry.kind == WIRE_KIND_METADATA)
-			add_metadata(file->input->trace, &pool->names.list.items[i]);
+			add_metadata(loader, &pool->names.list.items[i]);
 
 	loader->gaps.len = 0;
 
@@ -380,6 +415,10 @@ int snapshot_load(struct trace *trace, int fd)
 
 	chunk_file_release(loader.file);
 	snapshot_index_free(&loader.index);
+	if (loader.metadata_left_out)
+		trace_note(trace, "%s metadata values were left out, past %d keys",
+			   units_count(loader.metadata_left_out).text, METADATA_KEYS_MAX);
+	map_free(&loader.metadata);
 	map_free(&loader.lives);
 	map_free(&loader.pids);
 	map_free(&loader.linked);

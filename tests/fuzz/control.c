@@ -2,6 +2,7 @@
  * It is the whole daemon, so that every request finds what it needs. The first byte's lowest bit
  * says whether the caller is an admin. */
 #include <assert.h>
+#include <ftw.h>
 
 #define main weftd_main
 #include "server/main.c" /* NOLINT(bugprone-suspicious-include) */
@@ -22,14 +23,21 @@ void stall_expect(void)
 {
 }
 
+static int remove_one(const char *path, const struct stat *info UNUSED, int type UNUSED,
+		      struct FTW *place UNUSED)
+{
+	return remove(path);
+}
+
 static void tear_down(void)
 {
 	stop(&fuzzed);
+	nftw(fuzzed.server.runtime.dir, remove_one, 4, FTW_DEPTH | FTW_PHYS);
 }
 
 static void set_up(void)
 {
-	static char *arguments[] = { "weftd", "--private", "--buffer", "256K", NULL };
+	static char *arguments[] = { "weftd", "--config", "/dev/null", "--buffer", "256K", NULL };
 	static char dir[] = "/tmp/weft-fuzz-XXXXXX";
 	struct server *server = &fuzzed.server;
 

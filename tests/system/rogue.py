@@ -115,6 +115,16 @@ class Pool:
         self.set(sequence=first + count, chunks_used=count)
         return self.set_states(count, state)
 
+    def name(self, entries):
+        """Fills the names table with (kind, category, name, what follows them)."""
+        self.memory.seek(self.names)
+        for kind, category, name, tail in entries:
+            body = f"{category}\0{name}\0\0\0".encode() + tail
+            size = (24 + len(body) + 7) & ~7
+            self.memory.write((struct.pack("IB19x", size, kind) + body).ljust(size, b"\0"))
+        size = self.memory.tell() - self.names
+        return self.set(names_reserved=size, names_written=size)
+
     def set_states(self, count, state):
         self.memory.seek(256)
         self.memory.write(bytes([state]) * count)

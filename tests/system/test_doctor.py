@@ -62,7 +62,11 @@ def test_a_pool_that_cannot_be_made(weft):
     weft.daemon()
     puppet = weft.puppet("sleep 0")
     resource.prlimit(puppet.pid, resource.RLIMIT_FSIZE, (4096, 4096))
-    assert "ulimit -f" in problems(weft, puppet.do("instant x").pid)["pool"]
+    assert "ulimit -f" in problems(weft, puppet.pid)["pool"]
+    assert "File too large" in problems(weft, puppet.do("instant x").pid)["refused"]
+    puppet = weft.puppet("sleep 0")
+    resource.prlimit(puppet.pid, resource.RLIMIT_NOFILE, (3, 3))
+    assert "ulimit -n" in problems(weft, puppet.do("instant x").pid)["pool"]
 
 
 def test_a_refusal_for_a_quota_or_a_later_protocol(weft):

@@ -141,6 +141,18 @@ def test_a_flood_of_text_does_not_hold_up_a_request(weft):
     wait_until(lambda: weft.status()["events"]["emitted"] == sent // len(lines))
 
 
+def test_a_flood_of_names_does_not_hold_up_a_dump(weft):
+    weft.daemon()
+    pool = Pool(1 << 30).fill(20000, size=8)
+    for i in range(20000):  # each chunk ends in a gap
+        struct.pack_into("QQ", pool.memory, pool.slots + 128 * i + 32, 1, 1)
+    metadata = [(36, "", n, struct.pack("=BQ", 1, n)) for n in range(150000)]
+    flows = [(7, n, n, b"") for n in range(150000)]
+    pool.name(metadata + flows).send(weft)
+    assert "past 1000 keys" in weft.run("dump", "-o", "all.json").stderr
+    still_serves(weft)
+
+
 def test_a_lingering_socket_does_not_hold_the_loop(weft):
     daemon = weft.daemon()
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -104,14 +104,16 @@ def test_the_events_socket_can_be_inherited(weft):
     assert events(weft.dump(), "i", "inherited") and path.stat().st_ino == inode
 
 
-def test_a_signal_still_dumps_after_an_upgrade(weft):
+def test_signals_and_triggers_still_dump_after_an_upgrade(weft):
     programs = weft.tmp / "bin"
     programs.mkdir()
     for name in ("weft", "weftd"):
         shutil.copy(BUILD / name, programs)
     daemon = weft.daemon(executable=programs / "weftd")
-    weft.puppet("instant kept")
+    puppet = weft.puppet("instant kept")
     for name in ("weft", "weftd"):
         os.replace(shutil.copy("/bin/false", programs / "new"), programs / name)
     daemon.send_signal(signal.SIGUSR1)
-    assert b"kept" in wait_until(lambda: next(weft.dir.glob("dumps/*.pftrace"), None)).read_bytes()
+    puppet.do("trigger now")
+    wait_until(lambda: len(list(weft.dir.glob("dumps/*.pftrace"))) == 2)
+    assert all(b"kept" in path.read_bytes() for path in weft.dir.glob("dumps/*.pftrace"))

@@ -128,3 +128,14 @@ def test_a_socket_planted_by_another_user_is_told_nothing(weft):
     weft.call("puppet", "instant secret")
     assert "refusing" in weft.run("status", status=1).stderr
     assert [listener.accept()[0].recv(64) for listener in planted] == [b"", b""]
+
+
+def test_fetching_a_dump_neither_changes_it_nor_uses_up_a_quota(weft):
+    weft.daemon("--admin-group", ADMINS, "--user-snapshots", "1")
+    weft.puppet("trigger now", **user(weft, ALICE))
+    control = Control(weft, ALICE)
+    (row,) = wait_until(lambda: control.ask("dumps")["dumps"])
+    assert len(control.ask("fetch", file=row["file"])["file"].read()) == row["size"]
+    assert "file" in control.ask("snapshot")
+    assert stat.S_IMODE(os.stat(row["path"]).st_mode) == 0o640
+    assert "error" in Control(weft, BOB).ask("fetch", file=row["file"])
