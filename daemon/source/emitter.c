@@ -103,7 +103,7 @@ static uint32_t append_name(struct emitter *emitter, struct wire_entry head, str
 	struct encoder_entry entry = {
 		.head = head,
 		.strings = { terminate(strings[0], sizeof(strings[0]), category),
-			     terminate(strings[1], sizeof(strings[1]), name) },
+			     terminate(strings[1], sizeof(strings[1]), name), "", "" },
 	};
 	uint32_t size = encoder_entry_size(&entry), id = 1 + emitter->names.len / WIRE_ENTRY_ALIGN;
 
@@ -127,11 +127,6 @@ static uint32_t intern(struct emitter *emitter, struct wire_entry head, struct s
 	return id;
 }
 
-bool emitters_are_recording(const struct emitters *emitters)
-{
-	return emitters_config(emitters)->filters[0];
-}
-
 bool emitter_is_recorded(const struct emitter *emitter)
 {
 	return filter_has_consumer(emitters_config(emitter->emitters)->filters,
@@ -145,7 +140,7 @@ bool emitter_wants(struct emitter *emitter, struct str category, enum level leve
 	if (filter_is_wanted(filters, emitter->process.uid, (int)level, category.text,
 			     category.len))
 		return true;
-	if (filter_has_consumer(filters, emitter->process.uid) && has_source(emitter)) {
+	if (emitter_is_recorded(emitter) && has_source(emitter)) {
 		intern(emitter, (struct wire_entry){ .kind = WEFT_KIND_QUESTION, .level = level },
 		       category, STR(""), TABLE_BYTES / 2);
 		emitter_store_names(emitter);

@@ -46,7 +46,6 @@ void emitters_flush(struct emitters *emitters);
 void emitters_tick(struct emitters *emitters);
 /* Call it once every emitter has been freed. */
 void emitters_free(struct emitters *emitters);
-bool emitters_are_recording(const struct emitters *emitters);
 
 /* Give `process` its uid, its pid and what proc_describe() reads; `life` is proc_identity(), or 0.
  * With `apart`, its threads get rows of their own in a process that also links libweft, so that the

@@ -1,4 +1,6 @@
 /* emitter_thread.c - an emitter's threads: their chunks, and the memory that those take. */
+#include <assert.h>
+
 #include "source/emitter_private.h"
 
 #define FIRST_CAPACITY 512
@@ -8,6 +10,7 @@
 struct emitter_account {
 	int64_t bytes;
 	struct list threads; /* the longest unused first */
+	bool lacks_idle;     /* closing the idle ones did not give back enough, last time */
 };
 
 static uint64_t read_ticks(const struct wire_config *config)
@@ -44,6 +47,7 @@ static void next_chunk(struct emitter_thread *thread, uint32_t era, uint64_t now
 	struct wire_chunk *chunk = &thread->slot.chunk;
 	char *bytes = thread->encoder.bytes;
 
+	assert(bytes || !thread->encoder.depth);
 	flush(thread, true);
 	chunk->sequence = ++thread->emitter->sequence;
 	chunk->clock_era = era;
@@ -128,14 +132,16 @@ static struct emitter_account *account_of(struct emitter *emitter)
 /* Gives back an eighth at once, so that the walk past busy threads is seldom made. */
 static void shrink(struct emitter_account *account, const struct emitter_thread *spared)
 {
-	for (int even_busy = 0; even_busy < 2; even_busy++) {
-		list_for_each (struct emitter_thread, thread, &account->threads, account_link) {
-			if (account->bytes <= EMITTER_USER_BYTES / 8 * 7)
-				return;
-			if (thread != spared && (even_busy || !emitter_in_span(thread)))
-				emitter_thread_free(thread, true);
-		}
+	bool even_busy = account->lacks_idle;
+
+	account->lacks_idle = false;
+	list_for_each (struct emitter_thread, thread, &account->threads, account_link) {
+		if (account->bytes <= EMITTER_USER_BYTES / 8 * 7)
+			return;
+		if (thread != spared && (even_busy || !emitter_in_span(thread)))
+			emitter_thread_free(thread, true);
 	}
+	account->lacks_idle = account->bytes > EMITTER_USER_BYTES / 8 * 7;
 }
 
 static struct emitter_thread *new_thread(struct emitter *emitter, uint32_t number, struct str name)

@@ -78,15 +78,17 @@ static void catch_up(struct text_stream *stream)
 		user->turn = uv_now(authors->loop);
 		user->caught_up = 0;
 	}
-	if (user->caught_up >= CATCH_UP_BYTES) {
+	ioctl(watch_fd(stream->socket), FIONREAD, &waiting);
+	/* A quiet connection is never kept out of a dump by its user's floods. */
+	if (user->caught_up >= CATCH_UP_BYTES && waiting > (int)READ_BYTES_MIN) {
 		quota_refuse(
 			stream->charge.account, stream->peer.pid,
 			"its user has over 16 MiB of text waiting, so its latest lines come late (write less)");
 		return;
 	}
-	ioctl(watch_fd(stream->socket), FIONREAD, &waiting);
 	user->caught_up += waiting;
-	for (ssize_t len; waiting >= 0 && (len = take_turn(stream, TURN_BYTES));)
+	for (ssize_t len;
+	     waiting >= 0 && (len = take_turn(stream, MIN((size_t)waiting + 1, TURN_BYTES)));)
 		waiting -= (int)len;
 }
 

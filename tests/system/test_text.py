@@ -162,10 +162,13 @@ def test_a_flood_starves_nobody_and_an_open_span_keeps_its_name(weft):
     assert names(trace, "i") == ["quiet"] and len(events(trace, "X", "stuck")) == 1
 
 
-def test_endless_names_and_threads_take_bounded_memory_and_lose_nothing(weft):
+def test_more_names_and_threads_than_the_daemon_holds_lose_nothing(weft):
     weft.daemon()
-    send(weft, *({"ph": "i", "name": f"n{i}", "tid": 1 + i % 6000} for i in range(12_000)))
-    assert names(weft.dump(), "i") == [f"n{i}" for i in range(12_000)]
+    instants = ({"ph": "i", "name": f"n{i}", "tid": 2**30 + i % 6000} for i in range(12_000))
+    send(weft, "B|1|around", *instants, "E")
+    trace = weft.dump()
+    assert names(trace, "i") == [f"n{i}" for i in range(12_000)]
+    assert [e.get("args", {}) for e in events(trace, "X", "around")] == [{}]
 
 
 def test_a_restart_repeats_nothing_and_a_span_can_end_after_it(weft):
