@@ -1,7 +1,7 @@
 /* clients.c - connections, and the turns in which pools are read. clients_greet.c admits them. */
 #include <errno.h>
 #include <stdarg.h>
-#include <unistd.h>
+#include <weft_dir.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -16,6 +16,7 @@
 #define TURN_BYTES (8 * MIB)
 #define TICK_BYTES (64 * MIB)
 #define SWEEP_BYTES (512 * MIB)
+#define UNBOUNDED (INT64_MAX / 2)
 #define FIRST_BYTES MIB	       /* of each pool in a sweep, so that a quiet one waits for no flood */
 #define WHOLE_BYTES (96 * MIB) /* more than the library ever has waiting in a pool */
 
@@ -276,6 +277,12 @@ void clients_take(struct clients *clients, const struct ucred *peer, int pool_fd
 	client_postpone(client, POOL_EVERYTHING);
 }
 
+/* One who could stop the daemon anyway gets every event into the dump, however long that takes. */
+static bool is_trusted(const struct quota_account *account)
+{
+	return account->quotas->serves_one_user || dir_is_ours(account->uid);
+}
+
 static void sweep_one(struct client *client, enum pool_depth depth, int64_t user_bytes,
 		      int64_t pool_bytes)
 {
@@ -283,7 +290,8 @@ static void sweep_one(struct client *client, enum pool_depth depth, int64_t user
 
 	if (account->sweep != client->clients->sweeps) {
 		account->sweep = client->clients->sweeps;
-		account->sweep_bytes = user_bytes;
+		account->sweep_bytes =
+			user_bytes == SWEEP_BYTES && is_trusted(account) ? UNBOUNDED : user_bytes;
 	}
 
 	int64_t granted = MIN(account->sweep_bytes, pool_bytes), left = granted;
@@ -305,12 +313,12 @@ static void sweep(struct clients *clients, enum pool_depth depth, int64_t user_b
 	}
 	list_for_each (struct client, client, &clients->all, link)
 		if (!list_empty(&client->backlog_link))
-			sweep_one(client, depth, user_bytes, user_bytes);
+			sweep_one(client, depth, user_bytes, UNBOUNDED);
 }
 
 void clients_sweep(struct clients *clients, enum pool_depth depth)
 {
-	sweep(clients, depth, clients->quotas->serves_one_user ? INT64_MAX / 2 : SWEEP_BYTES);
+	sweep(clients, depth, SWEEP_BYTES);
 	list_for_each (struct client, client, &clients->backlog, backlog_link)
 		if (client->pool)
 			clients_refuse(clients, &client->peer,

@@ -112,17 +112,27 @@ def test_holes_in_a_pool_are_not_filled_at_the_daemons_cost(weft):
     assert (os.fstat(pool.fd).st_blocks - before) * 512 <= 65536
 
 
+@needs_root
 def test_a_flood_of_empty_chunks_does_not_hold_up_a_request(weft):
     daemon = weft.daemon("--buffer", "4M")
-    control, pools = Control(weft), [Pool(1 << 30) for _ in range(4)]
+    control, pools = Control(weft), [Pool(1 << 30, ALICE) for _ in range(2)]
     with stopped(daemon):
         for pool in pools:
             pool.fill(pool.count).set(triggers=1).send(weft)
         control.send("status")
     status = control.receive()
-    assert 0 < status["events"]["emitted"] < 2 * pools[0].count
+    assert 0 < status["events"]["emitted"] < pools[0].count
     assert "come late" in status["refused"][0]["why"]
-    wait_until(lambda: weft.status()["events"]["emitted"] >= 4 * pools[0].count)
+    wait_until(lambda: weft.status()["events"]["emitted"] == 2 * pools[0].count)
+
+
+def test_a_request_waits_for_all_the_events_of_the_daemons_own_user(weft):
+    daemon = weft.daemon("--buffer", "4M")
+    control, pool = Control(weft), Pool(1 << 30)
+    with stopped(daemon):
+        pool.fill(20000).send(weft)
+        control.send("status")
+    assert control.receive()["events"]["emitted"] == 20000
 
 
 def test_a_flood_of_text_does_not_hold_up_a_request(weft):
