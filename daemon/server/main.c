@@ -1,4 +1,5 @@
 /* main.c - `weftd`: starts the parts, runs the loop and its signals, and stops the parts. */
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -16,6 +17,7 @@
 #include "source/state_page.h"
 
 #define TICK_MS 1000
+#define NICE (-10)
 #define DESCRIPTORS_MAX 150000 /* each three come with a mapping, and the kernel allows 65,530 */
 
 static const int signal_numbers[] = { SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGHUP };
@@ -79,6 +81,17 @@ static int64_t claim_descriptors(void)
 	return (int64_t)MIN(files.rlim_max / 8 * 7, DESCRIPTORS_MAX) - 32;
 }
 
+/* With only a fair share of the CPU, one daemon falls behind many busy writers. It may not be
+ * allowed more; a priority that somebody chose stays, and the children get none of it. */
+static void claim_priority(void)
+{
+	if (getpriority(PRIO_PROCESS, 0) == 0)
+		setpriority(PRIO_PROCESS, 0, NICE);
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK,
+				   &(struct sched_param){ 0 });
+}
+
 static void prepare_process(struct server *server)
 {
 	const struct settings *settings = server->settings;
@@ -88,6 +101,8 @@ static void prepare_process(struct server *server)
 	server->quotas.serves_one_user = settings->is_private;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	if (!settings->is_private)
+		claim_priority();
 	service_init();
 	program_pin("weft");
 	if (settings->is_private) {

@@ -348,3 +348,14 @@ def test_a_user_has_only_their_own_rules_events_and_dumps(weft):
     puppet.do(*["instant more"] * 20)
     assert rules(weft)["mine"]["fired"] < 10
     weft.run("trigger", "remove", "mine", "--user", NOBODY)
+
+
+@needs_root
+def test_the_daemon_outranks_its_writers_unless_told_otherwise(weft):
+    if os.nice(0) or weft.call("nice", "-n", "-10", "nice").stdout != "-10\n":
+        pytest.skip("priorities cannot be raised here")
+    daemon = weft.daemon()
+    assert os.getpriority(os.PRIO_PROCESS, daemon.pid) == -10
+    weft.run("shutdown")
+    daemon = weft.daemon(preexec_fn=lambda: os.nice(3))
+    assert os.getpriority(os.PRIO_PROCESS, daemon.pid) == 3
