@@ -136,25 +136,34 @@ static bool take_record(struct cursor *cursor, const char *bytes, uint32_t end)
 	return true;
 }
 
-/* Plain begins and short ends are most of any chunk. This takes a run of them, in registers. */
+/* Begins and short ends are most of any chunk. This takes a run of them, in registers. */
 static inline void take_plain(struct cursor *cursor, const char *bytes, uint32_t end)
 {
 	const uint64_t base = cursor->base, shortest = cursor->shortest;
 	size_t at = cursor->at, depth = cursor->depth;
-	uint32_t word, time;
+	uint32_t word, time, next;
 
-	while (at + 8 <= end) {
+	while (at + 12 <= end) {
 		memcpy(&word, bytes + at, sizeof(word));
-		if (word & WIRE_SHORT_END) {
+		memcpy(&time, bytes + at + 4, sizeof(time));
+		memcpy(&next, bytes + at + 8, sizeof(next));
+
+		bool is_plain = (uint8_t)word == WIRE_BEGIN;
+		if (is_plain && next & WIRE_SHORT_END && (uint64_t)(next >> 1) - time < shortest) {
+			at += 12; /* a whole span with none inside */
+		} else if (word & WIRE_SHORT_END) {
 			if (!depth ||
 			    base + (word >> 1) - cursor->frames[depth - 1].start >= shortest)
 				break;
 			depth--;
 			at += 4;
-		} else if ((uint8_t)word == WIRE_BEGIN && depth < WIRE_DEPTH_MAX) {
-			memcpy(&time, bytes + at + 4, sizeof(time));
+		} else if (is_plain && depth < WIRE_DEPTH_MAX) {
 			cursor->frames[depth++] = (struct frame){ base + time, word >> 8, 0 };
 			at += 8;
+		} else if ((uint8_t)word == (WIRE_BEGIN | WIRE_HAS_ARGS) &&
+			   depth < WIRE_DEPTH_MAX && at + 16 + next <= end) {
+			cursor->frames[depth++] = (struct frame){ base + time, word >> 8, at };
+			at += 12 + wire_align(next, 4);
 		} else {
 			break;
 		}
