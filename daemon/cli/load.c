@@ -41,7 +41,7 @@ static const char *parse_moment(const char *text, void *target)
 		       : NULL;
 }
 
-static const char *parse_pids(const char *text, void *target)
+const char *load_parse_pids(const char *text, void *target)
 {
 	struct filter *filter = target;
 
@@ -77,7 +77,8 @@ const struct option_spec load_filter_options[] = {
 	  "only from this long after the trace's start" },
 	{ "to", 0, OPTION_DURATION, &load_filter.to_ns, "DURATION",
 	  "only up to this long after the trace's start" },
-	{ "pid", 0, OPTION_CUSTOM, &load_filter, "PID,...", "only these processes", parse_pids },
+	{ "pid", 0, OPTION_CUSTOM, &load_filter, "PID,...", "only these processes",
+	  load_parse_pids },
 	{ "categories", 0, OPTION_TEXT, &load_filter.categories, "LIST",
 	  "only these categories: 'db,net*,-net.verbose'" },
 	{ "level", 0, OPTION_CUSTOM, &load_filter.level, "LEVEL",

@@ -7,6 +7,8 @@
 extern const struct option_spec load_filter_options[];
 /* ... which fill this. */
 extern struct filter load_filter;
+/* Parses --pid alone, into the filter at `target`. */
+const char *load_parse_pids(const char *text, void *target);
 /* Take the buffer from there instead of asking the daemon. */
 extern bool load_snapshot_from_stdin;
 

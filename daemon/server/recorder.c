@@ -78,6 +78,8 @@ int recorder_add(struct recorder *recorder, struct consumer *consumer, const cha
 		return -ENOSPC;
 	list_for_each (struct consumer, other, &recorder->consumers, link)
 		present |= other == consumer;
+	if (!present && consumer == &recorder->flight)
+		recorder->started_ns = units_now_ns(CLOCK_BOOTTIME);
 	if (!present)
 		list_append(&recorder->consumers, &consumer->link);
 	memmove(consumer->categories, categories, strlen(categories) + 1);

@@ -20,6 +20,7 @@ struct recorder {
 	bool may_use_counter;
 	struct list consumers;
 	struct consumer flight;
+	int64_t started_ns; /* when the flight recorder last did */
 	int64_t stopped_ns; /* when the last consumer left */
 };
 

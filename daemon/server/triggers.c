@@ -14,11 +14,11 @@
 
 /* Describing an incident. */
 
-/* From when on nothing that the dump may hold has been overwritten. */
+/* From when on all that the dump may hold was recorded, and has not been overwritten. */
 static int64_t horizon_ns(const struct server *server, int64_t sees)
 {
 	const struct store *store = server->store;
-	int64_t from_ns = MAX(store->cleared_ns, pages_clock(store->pages)->points[0].boot_ns);
+	int64_t from_ns = MAX(store->cleared_ns, server->recorder.started_ns);
 
 	list_for_each (struct source, source, &store->sources, link)
 		if (sees == SNAPSHOT_EVERYONE || sees == source->user->uid)

@@ -231,6 +231,31 @@ def test_a_flood_cannot_wash_the_moment_away(weft):
     assert mark(trace)["args"]["before_covered_ns"] == dump["before_covered_ns"]
 
 
+def test_a_crossing_survives_one_drain_that_wraps_the_buffer(weft):
+    daemon = weft.daemon("--buffer", "256K")
+    add(weft, "high", "--counter", "level", "--above", 10)
+    puppet = weft.puppet("counter 1")
+    rules(weft)
+    daemon.send_signal(signal.SIGSTOP)
+    puppet.do("instant before", "counter 11", "spans 100000")
+    daemon.send_signal(signal.SIGCONT)
+    trace = content(weft, dumps(weft, 1)[0])
+    assert instants(trace) == ["before"] and len(events(trace, "C")) == 2
+
+
+def test_changing_the_rules_leaves_no_async_span_open(weft):
+    weft.daemon()
+    add(weft, "other", "--instant", "x")
+    add(weft, "slow", "--span", "fetch", "--longer-than", "1h")
+    fetcher = program(weft, "open 1", "open 2")
+    add(weft, "slow", "--span", "fetch", "--longer-than", "2h")
+    fetcher.do("close 1")
+    weft.run("trigger", "remove", "slow")
+    fetcher.do("close 2")
+    add(weft, "hang", "--span", "fetch", "--open-for", "1ms")
+    assert fired(weft)["hang"] == 0
+
+
 def test_the_offending_span_is_whole_though_its_begin_was_overwritten(weft):
     weft.daemon("--buffer", "256K")
     add(weft, "slow", "--span", "fetch", "--longer-than", "20ms")

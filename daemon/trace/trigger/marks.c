@@ -13,6 +13,7 @@ struct note {
 	struct list link;
 	struct note *outer, *inner; /* open under the same key */
 	int64_t judged_ns;
+	uint64_t serial; /* its ward's, when it was made */
 };
 
 static int64_t mark_size(const struct mark *mark)
@@ -23,6 +24,12 @@ static int64_t mark_size(const struct mark *mark)
 static int64_t note_size(const struct mark *mark)
 {
 	return (int64_t)(sizeof(struct note) + 2 * sizeof(struct map_entry)) + mark->name_len;
+}
+
+/* An end of these kinds need not name its span, so all of them are paired. */
+static bool is_stacked(unsigned kind)
+{
+	return kind >= WIRE_KIND_BEGIN && kind <= WIRE_KIND_NESTED_END;
 }
 
 /* Queueing. */
@@ -70,6 +77,7 @@ static void take_value(struct scan *scan, const struct subject *subject, uint64_
 	if (!rules || isnan(subject->value) ||
 	    (key == scan->counter_key && sides == scan->counter_sides))
 		return;
+	ward->has_excursion |= sides != 0;
 	scan->counter_key = key;
 	scan->counter_sides = sides;
 	queue(scan, subject,
@@ -177,14 +185,12 @@ void marks_take(struct scan *scan, const struct wire_view *view, uint64_t ticks)
 	const struct point *point = judge_point(scan->ward, view->id);
 	unsigned kind = point->kind;
 	bool is_async = kind == WEFT_KIND_ASYNC_BEGIN || kind == WEFT_KIND_ASYNC_END;
-	/* An end of these kinds need not name its span, so all of them are paired. */
-	bool is_stacked = kind >= WIRE_KIND_BEGIN && kind <= WIRE_KIND_NESTED_END;
-	uint64_t rules = is_stacked	  ? scan->ward->of_spans
+	uint64_t rules = is_stacked(kind) ? scan->ward->of_spans
 			 : view->args_len ? point->in_category
 					  : point->matches;
 
 	if (kind == WIRE_KIND_TRIGGER ||
-	    (rules && kind != WEFT_KIND_SPAN && (scan->is_live || is_async || is_stacked)))
+	    (rules && kind != WEFT_KIND_SPAN && (scan->is_live || is_async || is_stacked(kind))))
 		take(scan, view, *point, ticks);
 }
 
@@ -224,6 +230,7 @@ static void note_add(struct ward *ward, struct mark *mark)
 
 	struct note *note = mem_resize(NULL, sizeof(*note));
 	*note = (struct note){ *mark, .outer = map_get(&ward->notes, mark->key, pair_of(mark)) };
+	note->serial = ward->serial;
 	if (note->outer)
 		note->outer->inner = note;
 	mark->name = NULL;
@@ -268,9 +275,13 @@ static void judge_value(struct ward *ward, const struct mark *mark, const struct
 
 static void apply(struct ward *ward, struct mark *mark, int64_t now_ns)
 {
-	struct note *note =
-		mark->kind == MARK_BEGIN ? NULL : map_get(&ward->notes, mark->key, pair_of(mark));
+	struct note *note = map_get(&ward->notes, mark->key, pair_of(mark));
 
+	/* An earlier rule has been following this span. */
+	if (mark->is_past && note && note->serial != ward->serial)
+		return;
+	if (mark->kind == MARK_BEGIN)
+		note = NULL;
 	if (mark->kind == MARK_VALUE)
 		judge_value(ward, mark, note);
 	else if (note && !mark->is_past)
@@ -311,6 +322,14 @@ static void forget_notes(struct ward *ward)
 	map_free(&ward->notes);
 }
 
+/* Nothing is waited for at a time that is the program's own, or has yet to come. */
+static bool must_wait(const struct mark *mark, int64_t until_ns, int64_t now_ns)
+{
+	if (until_ns == MARKS_VALUES_ONLY)
+		return mark->kind != MARK_VALUE;
+	return mark->ts_ns == mark->written_ns && mark->ts_ns > until_ns && mark->ts_ns <= now_ns;
+}
+
 void marks_settle(struct ward *ward, int64_t until_ns)
 {
 	int64_t now_ns = units_now_ns(CLOCK_BOOTTIME);
@@ -322,9 +341,7 @@ void marks_settle(struct ward *ward, int64_t until_ns)
 	for (size_t i = 0; i < ward->marks.len; i++) {
 		struct mark mark = ward->marks.items[i];
 
-		/* Nothing is waited for at a time that is the program's own, or has yet to come. */
-		if (mark.ts_ns == mark.written_ns && mark.ts_ns > until_ns &&
-		    mark.ts_ns <= now_ns && !ward->has_dropped_marks) {
+		if (must_wait(&mark, until_ns, now_ns) && !ward->has_dropped_marks) {
 			mark.order = left;
 			ward->marks.items[left++] = mark;
 			continue;
@@ -338,7 +355,7 @@ void marks_settle(struct ward *ward, int64_t until_ns)
 	/* A span whose end was dropped would be taken for a hang. */
 	if (ward->has_dropped_marks)
 		forget_notes(ward);
-	ward->has_dropped_marks = false;
+	ward->has_dropped_marks = ward->has_excursion = false;
 }
 
 void marks_check(struct ward *ward, int64_t now_ns, uint64_t rules)
@@ -353,6 +370,19 @@ void marks_check(struct ward *ward, int64_t now_ns, uint64_t rules)
 		span.is_open = true;
 		rules &= ~(judge_note(ward, note, span, rules) & ward->of[CONDITION_DEATH]);
 		note->judged_ns = now_ns;
+	}
+}
+
+void marks_prune(struct ward *ward)
+{
+	list_for_each (struct note, note, &ward->notes_by_age, link) {
+		struct subject span = subject_of(&note->mark, 0, 0);
+
+		if (note->mark.kind == MARK_BEGIN &&
+		    !(is_stacked(judge_point(ward, span.id)->kind)
+			      ? ward->of_spans
+			      : judge_match(ward, &span, ward->of_spans)))
+			note_free(ward, note);
 	}
 }
 

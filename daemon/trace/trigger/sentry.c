@@ -41,6 +41,7 @@ static uint64_t assign_duties(struct ward *ward)
 	size_t old_len = ward->duties.len;
 	uint64_t fresh = 0;
 
+	marks_settle(ward, TIME_NEVER);
 	memcpy(ward->name, ward->source->process->name, sizeof(ward->name));
 	memset(&ward->duties, 0, sizeof(ward->duties));
 	memset(ward->of, 0, sizeof(ward->of));
@@ -59,6 +60,7 @@ static uint64_t assign_duties(struct ward *ward)
 		add_duty(ward, j < old_len ? old[j] : duty);
 	}
 	free(old);
+	marks_prune(ward);
 	return fresh;
 }
 
@@ -143,6 +145,13 @@ static void on_stored(struct store_watcher *watcher, struct item *item, uint64_t
 			(int64_t)stored_size(item->extent.head) - (uint32_t)before;
 	if (sentry->unchecked_bytes > MIN(sentry->store->size / 8, SENTRY_QUEUED_BYTES / 16))
 		sentry->hurry(sentry);
+	/* One drain may wrap a small buffer. Better a crossing out of order than one overwritten.
+	 */
+	if (sentry->unchecked_bytes > sentry->store->size / 8 && ward->has_excursion &&
+	    !ward->was_rushed) {
+		ward->was_rushed = true;
+		marks_settle(ward, MARKS_VALUES_ONLY);
+	}
 }
 
 static void on_ended(struct store_watcher *watcher, struct source *source)
@@ -195,7 +204,7 @@ static void rearm_source(struct sentry *sentry, struct source *source)
 	scan_past((struct scan){ .ward = ward, .fresh = fresh });
 	list_for_each (struct item, item, &source->open, link)
 		strands_scan(ward, item, UINT32_MAX);
-	marks_settle(ward, 0);
+	marks_settle(ward, TIME_NEVER);
 }
 
 void sentry_rearm(struct sentry *sentry)
@@ -226,6 +235,7 @@ void sentry_check(struct sentry *sentry, int64_t now_ns)
 	map_for_each (entry, &sentry->wards) {
 		struct ward *ward = entry->value;
 
+		ward->was_rushed = false;
 		if (sentry->is_behind(sentry, ward->source))
 			continue;
 		marks_settle(ward, now_ns);

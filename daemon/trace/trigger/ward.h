@@ -34,6 +34,8 @@ struct ward {
 	struct map strands;
 	ARRAY(struct mark) marks;
 	bool has_dropped_marks;
+	bool has_excursion; /* some value among the marks is past a limit */
+	bool was_rushed;    /* since the last check */
 	struct map notes;
 	struct list notes_by_age;
 };
@@ -138,6 +140,9 @@ void strands_free(struct ward *ward);
 
 /* marks.c: every other event. */
 void marks_take(struct scan *scan, const struct wire_view *view, uint64_t ticks);
+#define MARKS_VALUES_ONLY (-1) /* for `until_ns` */
 void marks_settle(struct ward *ward, int64_t until_ns);
+/* Forgets the open spans whose ends no rule will look for any more. */
+void marks_prune(struct ward *ward);
 void marks_check(struct ward *ward, int64_t now_ns, uint64_t rules);
 void marks_free(struct ward *ward);
