@@ -4,7 +4,8 @@
  *   open ID        and close ID: async span net/fetch     slow MS      a plain span, db/commit
  *   whole MS       gpu/kernel, with its own times         load VALUE   a floating counter
  *   relay N        N quick async spans with one id, begun and ended on different threads
- *   spans N        N plain spans                          pairs N      N async spans, net/other */
+ *   spans N        N plain spans                          pairs N      N async spans, net/other
+ *   leaks N        N of those that never end */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,6 +68,9 @@ static void *carry_out(void *line)
 			WEFT_ASYNC_BEGIN("net", "other", n);
 			WEFT_ASYNC_END("net", "other", n);
 		}
+	} else if (!strcmp(verb, "leaks")) {
+		while (n--)
+			WEFT_ASYNC_BEGIN("net", "other", n);
 	} else {
 		exit(99);
 	}

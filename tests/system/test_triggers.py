@@ -125,6 +125,15 @@ def test_an_id_that_is_used_again_across_threads_is_not_a_long_span(weft):
     assert fired(weft) == {"slow": 0, "hang": 0}
 
 
+def test_async_spans_that_never_end_do_not_blind_a_rule(weft):
+    weft.daemon()
+    add(weft, "slow", "--longer-than", "20ms", "--category", "net")
+    leaker = program(weft, "leaks 250000")
+    assert json.loads(weft.run("trigger", "--json").stdout)["missed"] > 0
+    leaker.do("open 1", "slow 30", "close 1")
+    assert fired(weft) == {"slow": 1}
+
+
 def test_a_hang_fires_once_even_if_it_began_before_the_rule_or_a_restart(weft):
     daemon = weft.daemon()
     puppet = weft.puppet("begin stuck", "spans 20000")

@@ -217,15 +217,24 @@ static void note_free(struct ward *ward, struct note *note)
 	free(note);
 }
 
-/* Takes the mark's name. The oldest notes make room: they are likeliest never to be ended. A
- * quarter of the budget is left for threads. */
+/* A quarter of the budget is left for threads. */
+static bool has_room(const struct ward *ward, const struct mark *mark)
+{
+	return ward->budget->kept_bytes + note_size(mark) <= SENTRY_KEPT_BYTES / 4 * 3;
+}
+
+/* Takes the mark's name. The oldest notes make room: they are likeliest never to be ended. */
 static void note_add(struct ward *ward, struct mark *mark)
 {
-	while (ward->budget->kept_bytes + note_size(mark) > SENTRY_KEPT_BYTES / 4 * 3) {
+	list_for_each (struct note, oldest, &ward->notes_by_age, link) {
+		if (has_room(ward, mark))
+			break;
 		ward->budget->missed++;
-		if (list_empty(&ward->notes_by_age))
-			return;
-		note_free(ward, CONTAINER_OF(ward->notes_by_age.next, struct note, link));
+		note_free(ward, oldest);
+	}
+	if (!has_room(ward, mark)) {
+		ward->budget->missed++;
+		return;
 	}
 
 	struct note *note = mem_resize(NULL, sizeof(*note));
