@@ -214,10 +214,11 @@ enum wire_record {
 	WIRE_EVENT = 3 << 1, /* the entry's kind says which */
 	WIRE_REAL = 4 << 1,  /* the same, with a double for its value */
 	WIRE_TIME = 5 << 1,
-	WIRE_OPEN = 6 << 1,   /* an earlier span: the value is its start, and the time that start's
-				 era or 0 */
-	WIRE_CHAIN = 7 << 1,  /* the thread's chain from here on: four words as its "arguments" */
-	WIRE_REPAIR = 8 << 1, /* the id is an enum wire_repair */
+	WIRE_OPEN = 6 << 1,    /* an earlier span: the value is its start, and the time that start's
+				  era or 0 */
+	WIRE_CHAIN = 7 << 1,   /* the thread's chain from here on: four words as its "arguments" */
+	WIRE_REPAIR = 8 << 1,  /* the id is an enum wire_repair */
+	WIRE_KERNEL = 16 << 1, /* only in the store: its "arguments" are the kernel's events */
 
 	WIRE_TYPE_MASK = 31 << 1,
 	WIRE_HAS_VALUE = 1 << 6,

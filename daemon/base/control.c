@@ -175,6 +175,8 @@ int control_call(int fd, cJSON *request, cJSON **reply, int *passed_fd)
 		log_error(
 			"the daemon's reply makes no sense (restart it, so that it is the same version as weft)");
 	} else {
+		if (json_get(answer, "warning"))
+			log_warning("%s", json_get_text(answer, "warning", ""));
 		status = EXIT_DONE;
 	}
 	buf_free(&line);

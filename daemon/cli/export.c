@@ -210,6 +210,14 @@ static void tell_why_empty(const struct replay *result)
 							      : "no event was found");
 }
 
+static bool has_traced_process(const struct trace *trace)
+{
+	for (size_t i = 0; i < trace->processes.len; i++)
+		if (trace->processes.items[i]->counts.kept)
+			return true;
+	return false;
+}
+
 void export_tell_notes(const struct trace *trace, size_t told)
 {
 	for (size_t i = told; i < trace->notes.len; i++)
@@ -227,6 +235,8 @@ void export_tell_loss(const struct replay *result)
 	tell_repairs(result);
 	if (!result->events)
 		tell_why_empty(result);
+	else if (export_request.expects_programs && !has_traced_process(result->trace))
+		log_info("these are only the kernel's events: %s", export_request.why_empty);
 }
 
 static void tell(const struct replay *result, uint64_t bytes, size_t notes_told)

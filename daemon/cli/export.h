@@ -14,6 +14,7 @@ extern struct export_request {
 	/* Set by the command: what to add if there is no event at all, such as "recording is
 	 * stopped (start it with 'weft start')". */
 	const char *why_empty;
+	bool expects_programs; /* add that too if every event is the kernel's */
 } export_request;
 
 /* Call it before any work that would be wasted: uses `default_path` if no -o was given, and checks

@@ -77,6 +77,7 @@ int record_command(char **command)
 	export_request.why_empty = selection.categories
 					   ? "the command emitted no event in those categories"
 					   : "the command emitted no event (does it link libweft?)";
+	export_request.expects_programs = !selection.kernel;
 	status = record_write(snapshot_fd);
 	return its_status ? its_status : status;
 }

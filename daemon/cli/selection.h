@@ -8,6 +8,7 @@ extern const struct option_spec selection_options[];
 
 extern struct selection {
 	const char *categories; /* or NULL */
+	const char *kernel;	/* likewise */
 	bool has_level;
 	enum level level;
 } selection;

@@ -35,6 +35,7 @@ static void print_daemon(const cJSON *status)
 	       json_get_bool(status, "recording") ? "recording" : "not recording");
 	printf("categories  %s, from level %s\n", *categories ? categories : "all",
 	       TEXT_OF(status, "level"));
+	printf("kernel      %s\n", TEXT_OF(status, "kernel"));
 	printf("clock       %s\n", TEXT_OF(status, "clock"));
 	printf("dumps       %s\n", TEXT_OF(status, "dump_dir"));
 	printf("buffer      %s of %s\n", units_size(json_get_int(buffer, "used", 0)).text,

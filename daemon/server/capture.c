@@ -1,6 +1,7 @@
 #include "server/capture.h"
 
 #include "base/file.h"
+#include "server/kernel_choice.h"
 #include "server/request.h"
 #include "trace/snapshot.h"
 
@@ -67,7 +68,8 @@ void request_capture(struct connection *connection, const cJSON *request)
 	if (r < 0)
 		fail_to_spool(connection, r);
 	else if (request_consume(connection, request, &capture->consumer))
-		connection_reply(connection, NULL, -1);
+		connection_reply(connection, kernel_choice_reply(connection, &capture->consumer),
+				 -1);
 	else
 		end_capture(connection);
 }

@@ -9,6 +9,7 @@
 #include "server/connection.h"
 #include "server/copy.h"
 #include "server/dump.h"
+#include "server/kernel_choice.h"
 #include "server/reload.h"
 #include "server/service.h"
 #include "server/stall.h"
@@ -36,6 +37,7 @@ static void on_tick(uv_timer_t *timer)
 	clients_tick(&server->clients);
 	listener_poll(&server->text.listener);
 	emitters_tick(&server->emitters);
+	kernel_tick(&server->recorder.kernel);
 	storage_tick(&server->storage);
 	store_tick(server->store, recorder_read_clocks(&server->recorder));
 	/* Nobody can reach this daemon any more, and its clients would never look for the next. */
@@ -157,6 +159,7 @@ static int start_clients(struct daemon *daemon)
 
 	server->recorder.clock = pages_clock(server->store->pages);
 	server->recorder.may_use_counter = !server->settings->use_clock_gettime;
+	server->recorder.kernel = (struct kernel){ &server->loop, server->store };
 	recorder_init(&server->recorder, server->settings->is_private);
 	fetch_pools(&server->clients, server->recorder.page, server->recorder.config.daemon_id);
 	daemon->has_clients = true;
@@ -178,8 +181,7 @@ static int start_recording(struct server *server)
 	struct recorder *recorder = &server->recorder;
 
 	if (!settings->paused)
-		return recorder_add(recorder, &recorder->flight, settings->categories,
-				    settings->level);
+		return kernel_choice_apply(server, settings->categories, settings->level);
 	snprintf(recorder->flight.categories, sizeof(recorder->flight.categories), "%s",
 		 settings->categories);
 	recorder->flight.level = settings->level;

@@ -40,8 +40,16 @@ void recorder_publish(struct recorder *recorder)
 	state_page_publish(recorder->page, &recorder->config);
 }
 
+static bool set_kernel(struct recorder *recorder, unsigned sources)
+{
+	list_for_each (struct consumer, consumer, &recorder->consumers, link)
+		sources |= consumer->kernel_sources;
+	return kernel_set(&recorder->kernel, sources);
+}
+
 void recorder_withdraw(struct recorder *recorder)
 {
+	kernel_set(&recorder->kernel, 0);
 	recorder->config.daemon_id = 0;
 	recorder_publish(recorder);
 }
@@ -76,6 +84,8 @@ int recorder_add(struct recorder *recorder, struct consumer *consumer, const cha
 		return -E2BIG;
 	if (consumer != &recorder->flight && !has_room(recorder, consumer, strlen(categories)))
 		return -ENOSPC;
+	if (!set_kernel(recorder, consumer->kernel_sources))
+		return -ENODEV;
 	list_for_each (struct consumer, other, &recorder->consumers, link)
 		present |= other == consumer;
 	if (!present && consumer == &recorder->flight)
@@ -94,6 +104,7 @@ void recorder_remove(struct recorder *recorder, struct consumer *consumer)
 		return;
 	list_remove(&consumer->link);
 	recorder_publish(recorder);
+	set_kernel(recorder, 0);
 	if (list_empty(&recorder->consumers))
 		recorder->stopped_ns = units_now_ns(CLOCK_BOOTTIME);
 }

@@ -1,5 +1,6 @@
 /* recorder.h - what clients are told to record, and on which clock. Loop thread only. */
 #pragma once
+#include "source/kernel/kernel.h"
 #include "trace/store.h"
 
 #define RECORDER_FILTER_MAX 1000
@@ -10,6 +11,7 @@ struct consumer {
 	enum level level;
 	bool is_scoped; /* to the processes of `uid`: a user must not switch on anybody else's */
 	uid_t uid;
+	unsigned kernel_sources; /* set it before recorder_add() */
 	char categories[RECORDER_FILTER_MAX + 1];
 };
 
@@ -20,19 +22,20 @@ struct recorder {
 	bool may_use_counter;
 	struct list consumers;
 	struct consumer flight;
-	int64_t started_ns; /* when the flight recorder last did */
-	int64_t stopped_ns; /* when the last consumer left */
+	int64_t started_ns;   /* when the flight recorder last did */
+	int64_t stopped_ns;   /* when the last consumer left */
+	struct kernel kernel; /* has on what any consumer wants */
 };
 
-/* Set `page`, `clock` and `may_use_counter` first. Nothing is published until it is changed or
- * recorder_publish() is called. */
+/* Set `page`, `clock`, `kernel` and `may_use_counter` first. Nothing is published until it is
+ * changed or recorder_publish() is called. */
 void recorder_init(struct recorder *recorder, bool writers_wait);
 void recorder_publish(struct recorder *recorder);
 /* Tells clients that there is no daemon. */
 void recorder_withdraw(struct recorder *recorder);
 
-/* Adds `consumer`, or changes what it wants. Returns -E2BIG if the filter is too long, or -ENOSPC
- * if the state page has no room for it beside the others. */
+/* Adds `consumer`, or changes what it wants. Returns -E2BIG if the filter is too long, -ENOSPC
+ * if the state page has no room for it beside the others, or -ENODEV with `kernel.failure`. */
 int recorder_add(struct recorder *recorder, struct consumer *consumer, const char *categories,
 		 enum level level);
 void recorder_remove(struct recorder *recorder, struct consumer *consumer);

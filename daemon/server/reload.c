@@ -1,6 +1,7 @@
 #include "server/reload.h"
 
 #include "base/log.h"
+#include "server/kernel_choice.h"
 
 static void needs_restart(const char *key, bool changed)
 {
@@ -28,6 +29,8 @@ static void change_selection(struct server *server, const struct settings *old)
 		snprintf(flight->categories, sizeof(flight->categories), "%s", fresh->categories);
 	if (fresh->level != old->level)
 		flight->level = fresh->level;
+	if (fresh->kernel_sources != old->kernel_sources && recorder_is_on(&server->recorder))
+		kernel_choice_apply(server, flight->categories, flight->level);
 	recorder_publish(&server->recorder);
 }
 

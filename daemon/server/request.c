@@ -1,6 +1,7 @@
 #include "server/request.h"
 
 #include "server/copy.h"
+#include "server/kernel_choice.h"
 #include "source/proc.h"
 #include "trace/fields.h"
 
@@ -60,6 +61,9 @@ bool request_consume(struct connection *connection, const cJSON *request, struct
 		return false;
 	}
 
+	if (!kernel_choice_read(connection, request, consumer))
+		return false;
+
 	/* Lines are filtered as they are read, and those that wait were written before this. */
 	textsock_sweep(&connection->server->text);
 	consumer->is_scoped = !connection->is_admin;
@@ -72,6 +76,8 @@ bool request_consume(struct connection *connection, const cJSON *request, struct
 			connection,
 			"the list of categories is longer than %d bytes (use patterns such as 'net*')",
 			RECORDER_FILTER_MAX);
+	else if (r == -ENODEV)
+		connection_fail(connection, "%s", connection->server->recorder.kernel.failure);
 	else if (r < 0)
 		connection_fail(
 			connection,
@@ -89,8 +95,10 @@ void request_start(struct connection *connection, const cJSON *request)
 	snprintf(recorder->flight.categories, sizeof(recorder->flight.categories), "%s",
 		 settings->categories);
 	recorder->flight.level = settings->level;
+	recorder->flight.kernel_sources = settings->kernel_sources;
 	if (request_consume(connection, request, &recorder->flight))
-		connection_reply(connection, NULL, -1);
+		connection_reply(connection, kernel_choice_reply(connection, &recorder->flight),
+				 -1);
 	else
 		recorder->flight = before;
 }

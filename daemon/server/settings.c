@@ -94,6 +94,8 @@ static const struct option_spec keys[] = {
 	{ "level", 0, OPTION_CUSTOM, &settings.level, "LEVEL",
 	  "the lowest to record: debug, info (default), critical, commercial",
 	  fields_level_option },
+	{ "kernel", 0, OPTION_CUSTOM, &settings.kernel_sources, "LIST", KERNEL_SOURCES_HELP,
+	  kernel_sources_option },
 	{ "admin-group", 0, OPTION_CUSTOM, &settings, "GROUP",
 	  "its members see and control everything (the system's: weft)", parse_group },
 	{ "user-connections", 0, OPTION_COUNT, &settings.user_limits[QUOTA_CONNECTIONS], "N",

@@ -13,6 +13,7 @@ struct settings {
 	const char *storage_dir;
 	const char *categories;
 	enum level level;
+	unsigned kernel_sources;
 	bool paused;
 	bool use_clock_gettime;
 	bool has_admin_group, admin_group_is_chosen;

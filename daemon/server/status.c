@@ -143,6 +143,8 @@ void request_status(struct connection *connection, const cJSON *request UNUSED)
 	json_add_str(reply, "dump_dir", str_from(server->dump_dir));
 	json_add_str(reply, "categories", str_from(server->recorder.flight.categories));
 	cJSON_AddStringToObject(reply, "level", fields_level_name(server->recorder.flight.level));
+	cJSON_AddStringToObject(reply, "kernel",
+				kernel_sources_text(server->recorder.kernel.sources).text);
 	cJSON_AddStringToObject(reply, "clock", clock_name(server->recorder.config.clock));
 	cJSON_AddBoolToObject(reply, "admin", connection->is_admin);
 	add_buffer(cJSON_AddObjectToObject(reply, "buffer"), connection);

@@ -8,11 +8,9 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "trace/kernel/load.h"
 #include "trace/points.h"
 #include "trace/snapshot_index.h"
-
-/* Past any real one, so that a container's thread is never taken for one of the host's. */
-#define INNER_TID_BASE 1000000000
 
 /* Far above real use. They keep a client from making a dump take quadratic time. */
 #define METADATA_KEYS_MAX 1000
@@ -34,6 +32,8 @@ struct loader {
 	struct map metadata; /* the items, by two hashes of their key */
 	uint64_t metadata_left_out;
 	int64_t first_ns;
+	struct lives kernel_lives;
+	ARRAY(struct indexed_chunk) kernel_chunks;
 	/* Of the pool being loaded: when its events are missing. */
 	ARRAY(struct interval) gaps;
 };
@@ -184,7 +184,7 @@ static int32_t host_tid(const struct process *process, const struct wire_chunk *
 		return wire->tid;
 	if (wire->tid == process->inner_pid)
 		return process->real_pid;
-	return INNER_TID_BASE + (int32_t)((uint32_t)wire->tid % INNER_TID_BASE);
+	return stored_stand_in_tid(wire->tid);
 }
 
 static struct track *find_thread(struct loader *loader, struct chunk_pool *pool,
@@ -215,7 +215,7 @@ static int add_timed(struct input *input, struct stream *stream)
 	return r;
 }
 
-static int add_stream(struct loader *loader, struct stream *stream)
+static int add_stream(struct loader *loader, struct process *process, struct stream *stream)
 {
 	uint64_t repairs[REPAIR_COUNT] = { 0 };
 	struct event event = { 0 };
@@ -232,6 +232,7 @@ static int add_stream(struct loader *loader, struct stream *stream)
 	}
 	stream->start_ns = event.ts_ns;
 	loader->first_ns = MIN(loader->first_ns, event.ts_ns);
+	lives_add_traced(&loader->kernel_lives, process, event.ts_ns);
 	input_add_stream(loader->file->input, stream);
 	return 0;
 }
@@ -266,7 +267,7 @@ static int load_thread(struct loader *loader, struct chunk_pool *pool)
 							 places.len, false);
 
 		stream->events = summary.events;
-		r = add_stream(loader, stream);
+		r = add_stream(loader, pool->process, stream);
 	}
 	free(places.items);
 	return r;
@@ -312,6 +313,16 @@ static void add_blind_spots(struct loader *loader, const struct chunk_pool *pool
 	map_free(&keys);
 }
 
+/* Its chunks wait until every process that they may name is known. */
+static void put_off_kernel(struct loader *loader, uint64_t source)
+{
+	const struct indexed_chunk *chunks = loader->index.chunks.items;
+
+	while (loader->next_chunk < loader->index.chunks.len &&
+	       chunks[loader->next_chunk].source <= source)
+		ARRAY_PUSH(loader->kernel_chunks, chunks[loader->next_chunk++]);
+}
+
 static int load_pool(struct loader *loader, const struct indexed_process *indexed)
 {
 	struct chunk_file *file = loader->file;
@@ -320,13 +331,18 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 		stored_counts(&(struct stored){ .kind = STORED_PROCESS, .process = indexed->head });
 
 	ARRAY_PUSH(file->pools, pool);
+	stored_add_counts(&file->input->counts, counts);
+	if (indexed->head.uid == KERNEL_UID) {
+		put_off_kernel(loader, indexed->source);
+		return 0;
+	}
 	pool->file = file;
 	pool->monotonic_offset_ns = indexed->head.monotonic_offset_ns;
 	pool->process = find_process(loader, indexed);
 	map_put(&loader->pids, indexed->head.pid, indexed->head.uid, (void *)indexed);
 	loader->is_linked = map_get(&loader->linked, indexed->head.pid, indexed->head.uid);
 	stored_add_counts(&pool->process->counts, counts);
-	stored_add_counts(&file->input->counts, counts);
+	lives_add_traced(&loader->kernel_lives, pool->process, indexed->head.began_ns);
 
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);
 	for (size_t i = 0; i < pool->names.list.len; i++)
@@ -402,6 +418,7 @@ int snapshot_load(struct trace *trace, int fd)
 
 	int r = snapshot_index_read(&loader.index, fd, &loader.file->clock);
 	loader.file->input->counts = loader.index.gone;
+	loader.kernel_lives.input = loader.file->input;
 	for (size_t i = 0; i < loader.index.processes.len; i++) {
 		struct stored_process *head = &loader.index.processes.items[i].head;
 
@@ -411,6 +428,9 @@ int snapshot_load(struct trace *trace, int fd)
 	for (size_t i = 0; r == 0 && i < loader.index.processes.len; i++)
 		r = load_pool(&loader, &loader.index.processes.items[i]);
 	if (r == 0)
+		r = kernel_load(loader.file, &loader.kernel_lives, loader.kernel_chunks.items,
+				loader.kernel_chunks.len);
+	if (r == 0)
 		r = describe_clock(&loader);
 
 	chunk_file_release(loader.file);
@@ -419,6 +439,8 @@ int snapshot_load(struct trace *trace, int fd)
 		trace_note(trace, "%s metadata values were left out, past %d keys",
 			   units_count(loader.metadata_left_out).text, METADATA_KEYS_MAX);
 	map_free(&loader.metadata);
+	lives_free(&loader.kernel_lives);
+	free(loader.kernel_chunks.items);
 	map_free(&loader.lives);
 	map_free(&loader.pids);
 	map_free(&loader.linked);

@@ -124,4 +124,13 @@ static inline void stored_add_counts(struct counts *sum, struct counts more)
 	sum->lost += more.lost;
 }
 
+/* For a thread that is known only by its number in a pid namespace: past any real one, so that a
+ * container's thread is never taken for one of the host's. */
+static inline int32_t stored_stand_in_tid(uint32_t inner_tid)
+{
+	const int32_t base = 1000000000;
+
+	return base + (int32_t)(inner_tid % base);
+}
+
 #define STORED_LABEL(field) ((struct str){ field, strnlen(field, sizeof(field)) })

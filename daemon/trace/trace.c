@@ -298,6 +298,11 @@ struct track *process_thread(struct process *process, int32_t tid)
 	return thread ? thread : process_new_thread(process, tid);
 }
 
+struct track *process_find_thread(struct process *process, int32_t tid)
+{
+	return find(process->input, KEY_THREAD, process, tid);
+}
+
 static bool had_tid(struct input *input, int32_t tid)
 {
 	return map_get(&registry_of(input->trace)->tids, tid, 0) == input ||

@@ -88,6 +88,8 @@ struct process *input_device(struct input *input, struct process *owner, struct 
 /* The latest thread `tid` of `process`, made on first use; and a new one of that number. */
 struct track *process_thread(struct process *process, int32_t tid);
 struct track *process_new_thread(struct process *process, int32_t tid);
+/* The former, or NULL if there is none. */
+struct track *process_find_thread(struct process *process, int32_t tid);
 struct track *input_idle_thread(struct input *input);
 struct track *input_cpu(struct input *input, uint32_t cpu);
 /* The one track of this kind, owner and name, made on first use. Not for threads or lanes. */

@@ -103,14 +103,23 @@ class Weft:
             "PATH": f"{BUILD}:{PROGRAMS}:{os.environ['PATH']}",
         }
         self.children = []
+        # What `weft record` is given, so that counts are the program's own; None for its default.
+        self.kernel = "none"
 
     def _options(self, options):
         return {"env": self.env, "cwd": self.tmp, "text": True, "errors": "replace", **options}
 
+    def _words(self, command):
+        words = [str(word) for word in command]
+        for i in range(len(words) - 1):
+            if self.kernel and Path(words[i]).name == "weft" and words[i + 1] == "record":
+                return [*words[: i + 2], "--kernel", self.kernel, *words[i + 2:]]
+        return words
+
     def call(self, *command, status=0, **options):
         """Runs a command to its end and checks its exit status, unless that is None."""
         done = subprocess.run(
-            [str(word) for word in command],
+            self._words(command),
             **self._options({"capture_output": True, "timeout": TIMEOUT_S, **options}),
         )
         assert status in (None, done.returncode), f"exit {done.returncode}: {done.stderr}"
@@ -123,9 +132,7 @@ class Weft:
     def spawn(self, *command, **options):
         """Starts a command with pipes for input and output. It is killed when the test ends."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        child = subprocess.Popen(
-            [str(word) for word in command], **self._options({**pipes, **options})
-        )
+        child = subprocess.Popen(self._words(command), **self._options({**pipes, **options}))
         self.children.append(child)
         return child
 

@@ -1,0 +1,72 @@
+#include "trace/kernel/record.h"
+
+char *kernel_put(char *at, const struct kernel_record *record, int64_t *last_ns)
+{
+	struct kernel_shape shape = kernel_shapes[record->kind];
+	int64_t ts_ns = MAX(record->ts_ns, *last_ns);
+
+	*at++ = (char)record->kind;
+	at = kernel_put_number(at, ts_ns - *last_ns);
+	*last_ns = ts_ns;
+	for (unsigned i = 0; i < shape.numbers; i++)
+		at = kernel_put_number(at, record->numbers[i]);
+	for (unsigned i = 0; i < shape.texts; i++) {
+		size_t len = MIN(record->texts[i].len, KERNEL_TEXT_MAX);
+
+		at = kernel_put_number(at, len);
+		if (len)
+			at = mempcpy(at, record->texts[i].text, len);
+	}
+	return at;
+}
+
+static bool next_batch(struct kernel_reader *reader)
+{
+	struct wire_view view;
+
+	if (!wire_read(reader->rest.text, reader->rest.len, &view)) {
+		reader->is_malformed = reader->rest.len;
+		return false;
+	}
+	reader->rest = (struct str){ reader->rest.text + view.size, reader->rest.len - view.size };
+	if (view.type == WIRE_KERNEL)
+		reader->batch = (struct str){ view.args, view.args_len };
+	return true;
+}
+
+static bool take_fields(struct str *bytes, struct kernel_record *record)
+{
+	struct kernel_shape shape = kernel_shapes[record->kind];
+	uint64_t len;
+
+	for (unsigned i = 0; i < shape.numbers; i++)
+		if (!kernel_take_number(bytes, &record->numbers[i]))
+			return false;
+	for (unsigned i = 0; i < shape.texts; i++) {
+		if (!kernel_take_number(bytes, &len) || len > bytes->len)
+			return false;
+		record->texts[i] = (struct str){ bytes->text, len };
+		*bytes = (struct str){ bytes->text + len, bytes->len - len };
+	}
+	return true;
+}
+
+bool kernel_read(struct kernel_reader *reader, struct kernel_record *record)
+{
+	struct str bytes;
+	uint64_t since_ns;
+
+	while (!reader->batch.len || *reader->batch.text == KERNEL_PADDING)
+		if (!next_batch(reader))
+			return false;
+	record->kind = (uint8_t)*reader->batch.text;
+	bytes = (struct str){ reader->batch.text + 1, reader->batch.len - 1 };
+	reader->is_malformed =
+		record->kind >= KERNEL_KINDS || !kernel_take_number(&bytes, &since_ns) ||
+		since_ns > (uint64_t)(TIME_LIMIT - reader->last_ns) || !take_fields(&bytes, record);
+	if (reader->is_malformed)
+		return false;
+	reader->batch = bytes;
+	record->ts_ns = reader->last_ns += (int64_t)since_ns;
+	return true;
+}
