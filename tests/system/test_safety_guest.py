@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import socket
+import sys
 from collections import Counter
 from statistics import median
 
@@ -32,6 +33,25 @@ def test_every_kind_of_child_has_its_own_track_and_each_event_once(weft, how):
     assert [(e["pid"], e.get("args", {})) for e in forking] == [(parent.pid, {})] * (count // 2)
     assert {e["pid"] for e in events(trace, "X", "busy")} == {parent.pid}
     assert (repairs(trace), counts(weft)[2]) == ({}, 0)
+
+
+def test_pythons_multiprocessing_gives_each_worker_a_track(weft):
+    weft.daemon()
+    plain = PROGRAMS / ".libs/libplain.a"
+    include = f"-I{SOURCE}/include"
+    weft.call("cc", "-shared", "-fPIC", include, SCENARIOS / "plugin.c", plain, "-o", "A.so")
+    script = """import ctypes, multiprocessing
+emit = ctypes.CDLL("./A.so").plugin_emit
+emit()
+for _ in range(4):
+    worker = multiprocessing.get_context("fork").Process(target=emit)
+    worker.start()
+    print(worker.pid, flush=True)
+    worker.join()
+"""
+    parent = weft.spawn(sys.executable, "-c", script)
+    pids = [parent.pid, *map(int, finish(parent).split())]
+    assert [e["pid"] for e in events(weft.dump(), "X", "A")] == pids and len(pids) == 5
 
 
 def test_a_child_forked_by_a_handler_survives_the_event_it_interrupted(weft):
