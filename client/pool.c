@@ -268,8 +268,7 @@ int weft_pool_claim(struct pool *pool)
 
 	count = count < pool->layout.chunk_count ? count : pool->layout.chunk_count;
 	for (uint32_t i = 0; i < count; i++) {
-		/* Eight at a time: a full pool is searched again for every event that is dropped.
-		 */
+		/* Eight at a time: a full pool is searched again and again. */
 		uint64_t word = atomic_load_explicit((_Atomic uint64_t *)&states[i & ~7u],
 						     memory_order_relaxed);
 		uint8_t expected = WIRE_FREE;

@@ -11,6 +11,8 @@
 
 /* The kernel puts more than this on the stack between an interrupted function and the handler. */
 #define SIGNAL_FRAME_MIN (sizeof(void *) * 96)
+/* Searching a full pool costs ten times as much as an event, so not every dropped one does it. */
+#define FULL_RETRY_TICKS 8192
 
 __thread struct thread_local_state weft_tls;
 
@@ -175,10 +177,15 @@ static void put(struct thread *thread, const struct encoder_record *record)
 {
 	struct encoder *encoder = &thread->encoder;
 
-	if (try_put(thread, record) || (next_chunk(thread) && try_put(thread, record)))
+	if (encoder->limit && try_put(thread, record))
 		return;
 
 	uint64_t now = thread_now(thread);
+	if (now - thread->full_at > FULL_RETRY_TICKS) {
+		if (next_chunk(thread) && try_put(thread, record))
+			return;
+		now = thread->full_at = thread_now(thread);
+	}
 	encoder->limit = 0;
 	if (record->type == WIRE_BEGIN)
 		encoder_push(encoder, record->id, now, 0);

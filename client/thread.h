@@ -30,6 +30,7 @@ struct thread {
 	uint64_t *hit_sums;
 	uint32_t hit_shard;
 
+	uint64_t full_at; /* when it last found no free chunk, in ticks */
 	uint32_t clock_era;
 	int32_t tid;
 	weft_chain chain;

@@ -14,8 +14,9 @@
 /* `name` starts with a slash. */
 static inline char *dir_join(char path[DIR_PATH_SIZE], const char *dir, const char *name)
 {
-	size_t len = strnlen(dir, DIR_MAX);
+	size_t len = strlen(dir);
 
+	len = len < DIR_MAX ? len : DIR_MAX;
 	memmove(path, dir, len);
 	memcpy(path + len, name, strlen(name) + 1);
 	return path;

@@ -138,7 +138,9 @@ def build_plugin(weft, name, static):
     libraries = BUILD / "client/.libs"
     link = [f"-L{libraries}", "-lweft", f"-Wl,-rpath,{libraries}"]
     if static:
-        link = [libraries / "libweft.a", "-Wl,--exclude-libs,ALL"]
+        # ASan keeps notes on every instrumented module that was ever loaded.
+        archive = PROGRAMS / ".libs/libplain.a" if SANITIZED else libraries / "libweft.a"
+        link = [archive, "-Wl,--exclude-libs,ALL"]
     path = weft.tmp / f"{name}.so"
     weft.call(
         "cc", "-shared", "-fPIC", "-O2", f"-I{SOURCE}/include", f'-DNAME="{name}"',

@@ -37,9 +37,7 @@ def test_every_kind_of_child_has_its_own_track_and_each_event_once(weft, how):
 
 def test_pythons_multiprocessing_gives_each_worker_a_track(weft):
     weft.daemon()
-    plain = PROGRAMS / ".libs/libplain.a"
-    include = f"-I{SOURCE}/include"
-    weft.call("cc", "-shared", "-fPIC", include, SCENARIOS / "plugin.c", plain, "-o", "A.so")
+    build_plugin(weft, "A", static=True)
     script = """import ctypes, multiprocessing
 emit = ctypes.CDLL("./A.so").plugin_emit
 emit()

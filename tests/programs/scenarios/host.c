@@ -95,9 +95,11 @@ static _Atomic long handled;
 
 static void on_alarm(int unused __attribute__((unused)))
 {
+	/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): errno is what is being tested */
 	errno = EDOM;
 	emit();
 	REQUIRE(errno == EDOM);
+	/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 	handled++;
 }
 
