@@ -127,11 +127,13 @@ def test_an_id_that_is_used_again_across_threads_is_not_a_long_span(weft):
 
 def test_async_spans_that_never_end_do_not_blind_a_rule(weft):
     weft.daemon()
-    add(weft, "slow", "--longer-than", "20ms", "--category", "net")
-    leaker = program(weft, "leaks 250000")
+    add(weft, "slow", "--longer-than", "1s", "--category", "net")
+    leaker = program(weft, "pairs 500000")
+    assert json.loads(weft.run("trigger", "--json").stdout)["missed"] == 0
+    leaker.do("leaks 250000")
     assert json.loads(weft.run("trigger", "--json").stdout)["missed"] > 0
-    leaker.do("open 1", "slow 30", "close 1")
-    assert fired(weft) == {"slow": 1}
+    leaker.do("open 1", "slow 1000", "close 1")
+    assert [dump["span"] for dump in dumps(weft, 1)] == ["fetch"]
 
 
 def test_a_hang_fires_once_even_if_it_began_before_the_rule_or_a_restart(weft):

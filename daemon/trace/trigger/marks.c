@@ -5,6 +5,7 @@
 
 #include "trace/trigger/ward.h"
 
+#define LOOK_BACK 16
 #define COUNTER_KEY_BIT UINT64_C(1) /* keeps counters and spans apart */
 
 /* An open span, or a counter's last value. */
@@ -34,6 +35,31 @@ static bool is_stacked(unsigned kind)
 
 /* Queueing. */
 
+/* Most spans are too short for any rule, and end soon after their begin. Both are then dropped. */
+static bool cancel_begin(struct ward *ward, const struct mark *end)
+{
+	struct mark *marks = ward->marks.items;
+
+	for (size_t len = ward->marks.len, i = len; i && len - i < LOOK_BACK;) {
+		struct mark *begin = &marks[--i];
+
+		if (begin->key != end->key || begin->pair != end->pair)
+			continue;
+		if (begin->kind != MARK_BEGIN || begin->tid != end->tid ||
+		    begin->ts_ns > end->ts_ns || end->ts_ns - begin->ts_ns >= ward->shortest_ns)
+			return false;
+		ward->budget->queued_bytes -= mark_size(begin);
+		free(begin->name);
+		for (; i + 1 < len; i++) {
+			marks[i] = marks[i + 1];
+			marks[i].order = i;
+		}
+		ward->marks.len--;
+		return true;
+	}
+	return false;
+}
+
 static void queue(struct scan *scan, const struct subject *subject, struct mark mark)
 {
 	struct ward *ward = scan->ward;
@@ -41,11 +67,6 @@ static void queue(struct scan *scan, const struct subject *subject, struct mark 
 
 	if (!scan->is_live && subject->written_ns <= scan->horizon_ns)
 		return;
-	if (budget->queued_bytes >= SENTRY_QUEUED_BYTES) {
-		budget->missed++;
-		ward->has_dropped_marks = true;
-		return;
-	}
 	mark.key = mark.key << 1 | (mark.kind == MARK_VALUE ? COUNTER_KEY_BIT : 0);
 	mark.ts_ns = subject->end_ns;
 	mark.written_ns = subject->written_ns;
@@ -53,6 +74,14 @@ static void queue(struct scan *scan, const struct subject *subject, struct mark 
 	mark.tid = subject->tid;
 	mark.order = ward->marks.len;
 	mark.is_past = !scan->is_live;
+	/* Halves with their own times may come in any order, so neighbours need not be a pair. */
+	if (mark.kind == MARK_END && mark.ts_ns == mark.written_ns && cancel_begin(ward, &mark))
+		return;
+	if (budget->queued_bytes >= SENTRY_QUEUED_BYTES) {
+		budget->missed++;
+		ward->has_dropped_marks = true;
+		return;
+	}
 	if (subject->has_name && mark.kind != MARK_END) {
 		mark.name_len = MIN(subject->name.len, WIRE_NAME_MAX + 3);
 		mark.name = mem_copy(subject->name.text, mark.name_len);
