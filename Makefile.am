@@ -1,9 +1,7 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon \
-	$(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(YAJL_CFLAGS) $(SQLITE_CFLAGS)
-AM_CPPFLAGS += $(INIH_CFLAGS)
-AM_CPPFLAGS += $(LIBDW_CFLAGS) $(LIBTRACEEVENT_CFLAGS)
-	$(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(CURL_CFLAGS) $(YAJL_CFLAGS) $(SQLITE_CFLAGS)
-AM_CPPFLAGS += $(INIH_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon
+AM_CPPFLAGS += -DLIBDIR='"$(libdir)"'
+AM_CPPFLAGS += $(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(CURL_CFLAGS)
+AM_CPPFLAGS += $(YAJL_CFLAGS) $(SQLITE_CFLAGS) $(INIH_CFLAGS) $(LIBDW_CFLAGS) $(LIBTRACEEVENT_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
 	-Wno-missing-field-initializers $(WERROR_CFLAGS) $(SANITIZER_FLAGS)
 AM_MAKEFLAGS = --no-print-directory

@@ -17,6 +17,10 @@
 #define WIRE_EVENTS_SOCKET WIRE_CLIENTS_DIR "/events.sock"
 #define WIRE_TEXT_SOCKET WIRE_CLIENTS_DIR "/text.sock"
 #define WIRE_OWN_CATEGORY "weft" /* passes every filter */
+/* A function whose name the reader looks up in the entry's file: in this category, a name of this
+ * prefix, its address in the file as 16 hex digits, and the file's build id in hex. */
+#define WIRE_FUNCTION_CATEGORY "function"
+#define WIRE_FUNCTION_PREFIX "@"
 
 enum {
 	WIRE_CHUNK_SIZE = 32768,

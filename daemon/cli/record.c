@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/export.h"
+#include "cli/preload.h"
 #include "cli/selection.h"
 
 struct record_options record_options;
@@ -10,6 +11,7 @@ struct record_options record_options;
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)export_options },
 	{ .type = OPTION_GROUP, .target = (void *)selection_options },
+	{ .type = OPTION_GROUP, .target = (void *)preload_options },
 	{ "storage-dir", 0, OPTION_TEXT, &record_options.storage_dir, "DIR",
 	  "keep a file of hotness counters there for each of COMMAND's runs" },
 	{ 0 },

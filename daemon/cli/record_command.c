@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/child.h"
 #include "cli/export.h"
+#include "cli/preload.h"
 #include "cli/record.h"
 #include "cli/selection.h"
 
@@ -51,6 +52,8 @@ static int capture_command(char **command, int *snapshot_fd, int *its_status)
 		status = start_daemon(&launch);
 	if (!status)
 		status = control_call(launch.control_fd, record_request(), NULL, NULL);
+	if (!status)
+		status = preload_apply();
 	if (!status)
 		status = child_start(command, &pid);
 	if (!status) {

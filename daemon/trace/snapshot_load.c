@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "trace/kernel/load.h"
+#include "trace/functions.h"
 #include "trace/points.h"
 #include "trace/snapshot_index.h"
 
@@ -34,6 +35,7 @@ struct loader {
 	int64_t first_ns;
 	struct lives kernel_lives;
 	ARRAY(struct indexed_chunk) kernel_chunks;
+	struct symbols *symbols;
 	/* Of the pool being loaded: when its events are missing. */
 	ARRAY(struct interval) gaps;
 };
@@ -345,6 +347,7 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	lives_add_traced(&loader->kernel_lives, pool->process, indexed->head.began_ns);
 
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);
+	functions_name(file->input->trace, &pool->names, &loader->symbols);
 	for (size_t i = 0; i < pool->names.list.len; i++)
 		if (pool->names.list.items[i].entry.kind == WIRE_KIND_METADATA)
 			add_metadata(loader, &pool->names.list.items[i]);
@@ -441,6 +444,7 @@ int snapshot_load(struct trace *trace, int fd)
 	map_free(&loader.metadata);
 	lives_free(&loader.kernel_lives);
 	free(loader.kernel_chunks.items);
+	symbols_free(loader.symbols);
 	map_free(&loader.lives);
 	map_free(&loader.pids);
 	map_free(&loader.linked);
