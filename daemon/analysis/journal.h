@@ -1,0 +1,63 @@
+/* journal.h - what happened around one span: written forwards, read backwards. One thread.
+ * All but the newest entries are in a scratch file, so a span may cover a whole trace. Each entry
+ * holds what is needed to undo it. The first error sticks. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/mem.h"
+
+#define JOURNAL_NONE UINT32_MAX
+
+/* `track` and, unless said otherwise, `other` are indexes of tracks. */
+enum entry_kind {
+	/* A span begins. If `other` is set, it serves what that track sent at `since_ns`. */
+	ENTRY_BEGIN,
+	/* A span ends. `other` is its name, and `since_ns` its start. */
+	ENTRY_END,
+	/* An arrow leaves. If `other` is set, it gets there at `arrival_ns`, in reply to what that
+	 * track sent at `since_ns`, which is TIME_NEVER if it did not ask. */
+	ENTRY_ARROW,
+	/* Work that `other` asked for at `since_ns` is over, with no arrow to say so. */
+	ENTRY_DONE,
+	/* `other` moves on while such work is still open, at `depth`. */
+	ENTRY_OUTLASTS,
+	/* The thread begins or ends a span on the async lane `other`. */
+	ENTRY_DRIVES,
+	ENTRY_WAKES,
+	/* The thread leaves the state `other`, which it had on `cpu`. */
+	ENTRY_STATE,
+	/* The CPU numbered `track` is taken from `other`. */
+	ENTRY_CPU,
+};
+
+struct entry {
+	uint32_t kind : 4, track : 28;
+	uint32_t other;
+	int64_t ts_ns, since_ns;
+	union {
+		int64_t arrival_ns;
+		uint32_t depth, cpu;
+	};
+};
+
+/* Start with { .fd = -1 }. */
+struct journal {
+	ARRAY(struct entry) newest;
+	uint64_t stored; /* entries before those, in the file */
+	int fd;
+	int error; /* 0 or -errno */
+};
+
+static inline uint64_t journal_len(const struct journal *journal)
+{
+	return journal->stored + journal->newest.len;
+}
+
+/* Returns the entry's position. */
+uint64_t journal_add(struct journal *journal, struct entry entry);
+/* For what is only known later, such as where an arrow went. */
+void journal_rewrite(struct journal *journal, uint64_t position, struct entry entry);
+/* Takes off the last entry. Returns false when there is none, or after an error. */
+bool journal_pop(struct journal *journal, struct entry *entry);
+void journal_free(struct journal *journal);

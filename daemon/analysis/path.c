@@ -1,0 +1,119 @@
+#include "analysis/path.h"
+
+#include <errno.h>
+
+#include "analysis/walk.h"
+
+struct collector {
+	struct sink sink;
+	struct replay *replay;
+	struct window windows[2];
+};
+
+static int on_start(struct sink *sink, const struct replay *replay)
+{
+	*CONTAINER_OF(sink, struct collector, sink)->replay = *replay;
+	return 0;
+}
+
+static int on_event(struct sink *sink, const struct event *event)
+{
+	struct window *windows = CONTAINER_OF(sink, struct collector, sink)->windows;
+
+	window_add(&windows[0], event);
+	window_add(&windows[1], event);
+	return event->ts_ns > MAX(windows[0].limit_ns, windows[1].limit_ns) ? -ECANCELED : 0;
+}
+
+static uint64_t key_of(uint32_t process, uint32_t name)
+{
+	return (uint64_t)process << 32 | name;
+}
+
+struct path_part *path_part(struct path *path, uint32_t process, uint32_t name,
+			    enum path_state state)
+{
+	struct path_part *part = map_get(&path->by_key, key_of(process, name), state);
+
+	if (!part) {
+		part = mem_copy(&(struct path_part){ process, name, state }, sizeof(*part));
+		map_put(&path->by_key, key_of(process, name), state, part);
+		ARRAY_PUSH(path->parts, part);
+	}
+	return part;
+}
+
+int64_t path_time_of(const struct path *path, const struct path_part *part)
+{
+	const struct path_part *found =
+		map_get(&path->by_key, key_of(part->process, part->name), part->state);
+
+	return found ? found->ns : 0;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+	const struct path_part *a = *(struct path_part *const *)left;
+	const struct path_part *b = *(struct path_part *const *)right;
+	int order = durations_compare(a->ns, b->ns);
+
+	return order ? order : (int)a->name - (int)b->name;
+}
+
+static int finish(struct path *path, struct window *window, const struct trace *trace)
+{
+	if (!window->found.track)
+		return -ENOENT;
+	window_close(window);
+	path->span = window->found;
+	window->found.args = (struct buf){ 0 };
+
+	int r = walk_window(path, window, trace);
+	if (path->parts.len)
+		qsort(path->parts.items, path->parts.len, sizeof(void *), largest_first);
+	return r;
+}
+
+int paths_find(struct paths *paths, struct trace *trace, const struct filter *filter,
+	       struct str name, const struct instances *instances)
+{
+	struct collector collector = {
+		.sink = { .needs_flows = true, .start = on_start, .event = on_event },
+		.replay = &paths->replay,
+	};
+	struct window *windows = collector.windows;
+	/* A process or a chain picks the span, but its path may lead anywhere. */
+	struct filter wide = *filter;
+
+	wide.pids.len = 0;
+	wide.has_chain = false;
+	*paths = (struct paths){ 0 };
+	window_init(&windows[0], instances->ranked, name, &paths->names);
+	window_init(&windows[1], instances->median, name, &paths->names);
+
+	int r = replay_run(trace, &wide, &collector.sink, NULL, NULL);
+	if (r >= 0 || r == -ECANCELED)
+		r = finish(&paths->chosen, &windows[0], trace);
+	if (r >= 0)
+		r = finish(&paths->median, &windows[1], trace);
+	paths->has_scheduler = windows[0].has_scheduler || windows[1].has_scheduler;
+	window_free(&windows[0]);
+	window_free(&windows[1]);
+	return r;
+}
+
+static void free_path(struct path *path)
+{
+	for (size_t i = 0; i < path->parts.len; i++)
+		free(path->parts.items[i]);
+	free(path->parts.items);
+	map_free(&path->by_key);
+	buf_free(&path->span.args);
+}
+
+void paths_free(struct paths *paths)
+{
+	free_path(&paths->chosen);
+	free_path(&paths->median);
+	names_free(&paths->names);
+}

@@ -1,0 +1,187 @@
+#include "analysis/stats.h"
+
+enum {
+	ARG_TEXT_MAX = 1024,
+	ARGS_MAX = 4096
+};
+
+struct stats_track {
+	ARRAY(int64_t) inner_ns; /* by depth: the time in the children of the span open there */
+	struct counter_stats *counter;
+};
+
+void stats_keep_instance(struct span_instance *instance, const struct event *end)
+{
+	struct str args = end->args;
+	struct arg arg;
+
+	instance->track = end->track;
+	instance->start_ns = end->ts_ns - end->dur_ns;
+	instance->dur_ns = end->dur_ns;
+	instance->cut_short = end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED);
+	instance->args.len = 0;
+	while (instance->args.len < ARGS_MAX && args_next(&args, &arg)) {
+		if (arg.text.len > ARG_TEXT_MAX) {
+			arg.text.len = ARG_TEXT_MAX;
+			arg.type = ARG_TEXT; /* JSON that is cut is no longer JSON */
+		}
+		args_add(&instance->args, &arg);
+	}
+}
+
+static struct name_stats *stats_of(struct stats *stats, const struct site *site)
+{
+	uint32_t number = names_add_site(&stats->names, site);
+	struct name_stats **slot = ARRAY_AT(stats->by_name, number);
+
+	if (UNLIKELY(!*slot)) {
+		*slot = MEM_NEW(struct name_stats);
+		(*slot)->name = names_text(&stats->names, number);
+	}
+	return *slot;
+}
+
+static bool outlasts(const struct event *end, const struct span_instance *instance)
+{
+	return !instance->track || end->dur_ns > instance->dur_ns;
+}
+
+static void keep_among_slowest(struct name_stats *name, const struct event *end)
+{
+	size_t i = STATS_SLOWEST - 1;
+	struct span_instance spare = name->slowest[i];
+
+	for (; i && outlasts(end, &name->slowest[i - 1]); i--)
+		name->slowest[i] = name->slowest[i - 1];
+	stats_keep_instance(&spare, end);
+	name->slowest[i] = spare;
+}
+
+static void add_span(struct stats *stats, const struct event *end)
+{
+	struct stats_track *track = ARRAY_AT(stats->tracks, end->track->index);
+	struct name_stats *name = stats_of(stats, end->site);
+	int64_t *inner_ns = ARRAY_AT(track->inner_ns, end->depth);
+
+	name->self_ns = durations_sum(name->self_ns, end->dur_ns - *inner_ns);
+	*inner_ns = 0;
+	if (end->depth)
+		inner_ns[-1] += end->dur_ns;
+	durations_add(&name->durations, end->dur_ns, &stats->budget);
+	name->cut_short += !!(end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED));
+	if (UNLIKELY(outlasts(end, &name->slowest[STATS_SLOWEST - 1])))
+		keep_among_slowest(name, end);
+}
+
+static void add_counter(struct stats *stats, const struct event *event)
+{
+	struct stats_track *track = ARRAY_AT(stats->tracks, event->track->index);
+	long double value = event->flags & EVENT_REAL ? (long double)event->real : event->integer;
+
+	if (!track->counter) {
+		track->counter = MEM_NEW(struct counter_stats);
+		*track->counter = (struct counter_stats){ event->track, .min = value, .max = value };
+		ARRAY_PUSH(stats->counters, track->counter);
+	}
+
+	struct counter_stats *counter = track->counter;
+	counter->count++;
+	counter->min = MIN(counter->min, value);
+	counter->max = MAX(counter->max, value);
+	counter->last = value;
+	counter->sum += value;
+}
+
+static int on_event(struct sink *sink, const struct event *event)
+{
+	struct stats *stats = CONTAINER_OF(sink, struct stats, sink);
+
+	if (event->kind == EVENT_END)
+		add_span(stats, event);
+	else if (event->kind == EVENT_INSTANT)
+		stats_of(stats, event->site)->instants++;
+	else if (event->kind == EVENT_COUNTER)
+		add_counter(stats, event);
+	else if (event->kind == EVENT_SAMPLE)
+		stats->samples++;
+	return 0;
+}
+
+static int by_total(const void *left, const void *right)
+{
+	const struct name_stats *a = *(struct name_stats *const *)left;
+	const struct name_stats *b = *(struct name_stats *const *)right;
+	int order = durations_compare(a->durations.total_ns, b->durations.total_ns);
+
+	return order ? order : names_compare(a->name, b->name);
+}
+
+static int by_instants(const void *left, const void *right)
+{
+	const struct name_stats *a = *(struct name_stats *const *)left;
+	const struct name_stats *b = *(struct name_stats *const *)right;
+
+	if (a->instants != b->instants)
+		return a->instants > b->instants ? -1 : 1;
+	return names_compare(a->name, b->name);
+}
+
+static void list_names(struct stats *stats)
+{
+	for (size_t i = 0; i < stats->by_name.len; i++) {
+		struct name_stats *name = stats->by_name.items[i];
+
+		if (name && name->durations.count)
+			ARRAY_PUSH(stats->spans, name);
+		if (name && name->instants)
+			ARRAY_PUSH(stats->instants, name);
+	}
+	if (stats->spans.len)
+		qsort(stats->spans.items, stats->spans.len, sizeof(void *), by_total);
+	if (stats->instants.len)
+		qsort(stats->instants.items, stats->instants.len, sizeof(void *), by_instants);
+}
+
+int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter)
+{
+	*stats = (struct stats){ .sink.event = on_event, .budget = DURATIONS_BUDGET };
+
+	int r = replay_run(trace, filter, &stats->sink, NULL, &stats->replay);
+	list_names(stats);
+	return r;
+}
+
+struct name_stats *stats_find_span(const struct stats *stats, struct str name)
+{
+	uint32_t number = names_find(&stats->names, name);
+	struct name_stats *found = number ? stats->by_name.items[number] : NULL;
+
+	return found && found->durations.count ? found : NULL;
+}
+
+static void free_name(struct name_stats *name)
+{
+	if (!name)
+		return;
+	durations_free(&name->durations);
+	for (size_t i = 0; i < STATS_SLOWEST; i++)
+		buf_free(&name->slowest[i].args);
+	free(name);
+}
+
+void stats_free(struct stats *stats)
+{
+	for (size_t i = 0; i < stats->by_name.len; i++)
+		free_name(stats->by_name.items[i]);
+	for (size_t i = 0; i < stats->tracks.len; i++) {
+		free(stats->tracks.items[i].inner_ns.items);
+		free(stats->tracks.items[i].counter);
+	}
+	free(stats->spans.items);
+	free(stats->instants.items);
+	free(stats->counters.items);
+	free(stats->by_name.items);
+	free(stats->tracks.items);
+	names_free(&stats->names);
+	*stats = (struct stats){ 0 };
+}
