@@ -5,7 +5,6 @@
 
 #include "trace/trigger/ward.h"
 
-#define LOOK_BACK 16
 #define COUNTER_KEY_BIT UINT64_C(1) /* keeps counters and spans apart */
 
 /* An open span, or a counter's last value. */
@@ -35,36 +34,65 @@ static bool is_stacked(unsigned kind)
 
 /* Queueing. */
 
-/* Most spans are too short for any rule, and end soon after their begin. Both are then dropped. */
-static bool cancel_begin(struct ward *ward, const struct mark *end)
+/* Copies the mark's name, which was borrowed from the chunk. */
+static void push(struct ward *ward, struct mark mark)
 {
-	struct mark *marks = ward->marks.items;
+	struct budget *budget = ward->budget;
 
-	for (size_t len = ward->marks.len, i = len; i && len - i < LOOK_BACK;) {
-		struct mark *begin = &marks[--i];
-
-		if (begin->key != end->key || begin->pair != end->pair)
-			continue;
-		if (begin->kind != MARK_BEGIN || begin->tid != end->tid ||
-		    begin->ts_ns > end->ts_ns || end->ts_ns - begin->ts_ns >= ward->shortest_ns)
-			return false;
-		ward->budget->queued_bytes -= mark_size(begin);
-		free(begin->name);
-		for (; i + 1 < len; i++) {
-			marks[i] = marks[i + 1];
-			marks[i].order = i;
-		}
-		ward->marks.len--;
-		return true;
+	if (budget->queued_bytes >= SENTRY_QUEUED_BYTES) {
+		budget->missed++;
+		ward->has_dropped_marks = true;
+		return;
 	}
-	return false;
+	mark.order = ward->marks.len;
+	mark.name = mark.name ? mem_copy(mark.name, mark.name_len) : NULL;
+	budget->queued_bytes += mark_size(&mark);
+	ARRAY_PUSH(ward->marks, mark);
+}
+
+/* Most spans end in the chunk that they began in, too short for any rule. So a begin is held back
+ * until the end of the scan, and such a pair is never queued. Returns false if `mark` must be. */
+static bool hold(struct scan *scan, const struct mark *mark)
+{
+	struct ward *ward = scan->ward;
+	struct mark *slot =
+		&ward->sentry
+			 ->held[(mark->key + mark->pair) * 0x9e3779b97f4a7c15 >> (64 - HELD_BITS)];
+	/* Halves with their own times may come in any order. */
+	bool is_in_order = mark->ts_ns == mark->written_ns;
+
+	if (slot->id) {
+		bool is_pair = is_in_order && mark->kind == MARK_END && slot->key == mark->key &&
+			       slot->pair == mark->pair &&
+			       mark->ts_ns - slot->ts_ns < ward->shortest_ns;
+
+		if (!is_pair)
+			push(ward, *slot);
+		slot->id = 0;
+		scan->held--;
+		if (is_pair)
+			return true;
+	}
+	if (!is_in_order || mark->kind != MARK_BEGIN)
+		return false;
+	*slot = *mark;
+	scan->held++;
+	return true;
+}
+
+void marks_release(struct scan *scan)
+{
+	for (struct mark *slot = scan->ward->sentry->held; scan->held; slot++) {
+		if (slot->id) {
+			push(scan->ward, *slot);
+			slot->id = 0;
+			scan->held--;
+		}
+	}
 }
 
 static void queue(struct scan *scan, const struct subject *subject, struct mark mark)
 {
-	struct ward *ward = scan->ward;
-	struct budget *budget = ward->budget;
-
 	if (!scan->is_live && subject->written_ns <= scan->horizon_ns)
 		return;
 	mark.key = mark.key << 1 | (mark.kind == MARK_VALUE ? COUNTER_KEY_BIT : 0);
@@ -72,22 +100,13 @@ static void queue(struct scan *scan, const struct subject *subject, struct mark 
 	mark.written_ns = subject->written_ns;
 	mark.id = subject->id;
 	mark.tid = subject->tid;
-	mark.order = ward->marks.len;
 	mark.is_past = !scan->is_live;
-	/* Halves with their own times may come in any order, so neighbours need not be a pair. */
-	if (mark.kind == MARK_END && mark.ts_ns == mark.written_ns && cancel_begin(ward, &mark))
-		return;
-	if (budget->queued_bytes >= SENTRY_QUEUED_BYTES) {
-		budget->missed++;
-		ward->has_dropped_marks = true;
-		return;
-	}
 	if (subject->has_name && mark.kind != MARK_END) {
 		mark.name_len = MIN(subject->name.len, WIRE_NAME_MAX + 3);
-		mark.name = mem_copy(subject->name.text, mark.name_len);
+		mark.name = (char *)subject->name.text;
 	}
-	budget->queued_bytes += mark_size(&mark);
-	ARRAY_PUSH(ward->marks, mark);
+	if (mark.kind == MARK_VALUE || !hold(scan, &mark))
+		push(scan->ward, mark);
 }
 
 /* The past is queued only if no older rule has had it queued already. */

@@ -81,6 +81,7 @@ static struct ward *ward_new(struct sentry *sentry, struct source *source)
 			ward->budget = MEM_NEW(struct budget));
 	if (!sentry->points) {
 		sentry->points = mem_zero(POINTS_CACHED * sizeof(*sentry->points));
+		sentry->held = mem_zero(sizeof(*sentry->held) << HELD_BITS);
 		sentry->bytes = mem_zero(WIRE_CHUNK_SIZE);
 	}
 	list_init(&ward->notes_by_age);
@@ -185,6 +186,7 @@ void sentry_free(struct sentry *sentry)
 	map_free(&sentry->budgets);
 	free(sentry->rules.items);
 	free(sentry->points);
+	free(sentry->held);
 	free(sentry->bytes);
 }
 

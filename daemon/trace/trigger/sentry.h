@@ -44,6 +44,7 @@ struct sentry {
 	ARRAY(struct armed *) rules; /* the caller's; call sentry_rearm() before freeing one */
 	struct map wards, budgets;
 	struct point *points;
+	struct mark *held;
 	char *bytes;
 	uint64_t last_serial;
 	int64_t began_ns, unchecked_bytes;

@@ -182,6 +182,7 @@ static void scan_to(struct cursor *cursor, uint32_t end)
 		if (!take_record(cursor, bytes, end))
 			cursor->at = end;
 	}
+	marks_release(&cursor->scan);
 }
 
 static int64_t strand_size(uint32_t depth)

@@ -4,6 +4,7 @@
 #include "trace/trigger/sentry.h"
 
 #define POINTS_CACHED 8192
+#define HELD_BITS 10
 #define FOR_EACH_BIT(i, mask)                                                         \
 	for (uint64_t left_ = (mask), i; left_ && (i = __builtin_ctzll(left_), true); \
 	     left_ &= left_ - 1)
@@ -93,6 +94,7 @@ struct scan {
 	 * when on calls of weft_trigger() count, or 0. */
 	uint64_t fresh;
 	int64_t horizon_ns, requests_since_ns;
+	unsigned held;			     /* of the sentry's slots */
 	uint64_t counter_key, counter_sides; /* of the last value */
 };
 
@@ -140,7 +142,8 @@ void strands_free(struct ward *ward);
 
 /* marks.c: every other event. */
 void marks_take(struct scan *scan, const struct wire_view *view, uint64_t ticks);
-#define MARKS_VALUES_ONLY (-1) /* for `until_ns` */
+void marks_release(struct scan *scan); /* call it after a run of marks_take() */
+#define MARKS_VALUES_ONLY (-1)	       /* for `until_ns` */
 void marks_settle(struct ward *ward, int64_t until_ns);
 /* Forgets the open spans whose ends no rule will look for any more. */
 void marks_prune(struct ward *ward);
