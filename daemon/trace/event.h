@@ -152,6 +152,7 @@ struct event {
 	struct str lane;
 
 	/* To a sink only. */
+	struct track *ender;   /* on the END of an async span: the thread that ended it, or NULL */
 	size_t begin_args_len; /* on an END: how much of `args` the begin brought */
 	/* The arrows that leave this BEGIN or INSTANT, and that reach this END or INSTANT. */
 	const uint64_t *flows_out, *flows_in;
