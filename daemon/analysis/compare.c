@@ -64,7 +64,7 @@ static int by_importance(const void *left, const void *right)
 		return (int)a->verdict - (int)b->verdict;
 
 	int order = durations_compare(weight(a), weight(b));
-	return order ? order : names_compare(a->name, b->name);
+	return order ? order : lexicon_compare(a->name, b->name);
 }
 
 struct comparison compare_stats(const struct stats *before, const struct stats *after,

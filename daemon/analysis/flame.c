@@ -33,13 +33,13 @@ static void begin_span(struct flame *flame, const struct event *event)
 	struct flame_track *track = ARRAY_AT(flame->tracks, event->track->index);
 
 	if (!track->open.len) {
-		uint32_t process = names_add_process(&flame->names, event->track->process);
+		uint32_t process = lexicon_add_process(&flame->names, event->track->process);
 
 		ARRAY_PUSH(track->open, child_of(&flame->spans, 0, process));
 	}
 
 	uint32_t node = child_of(&flame->spans, track->open.items[event->depth],
-				 names_add_site(&flame->names, event->site));
+				 lexicon_add_site(&flame->names, event->site));
 	*ARRAY_AT(track->open, event->depth + 1) = node;
 }
 
@@ -57,7 +57,8 @@ static void end_span(struct flame *flame, const struct event *event)
 static void add_sample(struct flame *flame, const struct event *event)
 {
 	struct flame_tree *tree = &flame->samples;
-	uint32_t node = child_of(tree, 0, names_add_process(&flame->names, event->track->process));
+	uint32_t node =
+		child_of(tree, 0, lexicon_add_process(&flame->names, event->track->process));
 	struct str frames = event->args;
 	struct arg frame;
 
@@ -66,7 +67,7 @@ static void add_sample(struct flame *flame, const struct event *event)
 	while (args_next(&frames, &frame)) {
 		struct str function = frame.text.len ? frame.text : frame.key;
 
-		node = child_of(tree, node, names_add(&flame->names, function));
+		node = child_of(tree, node, lexicon_add(&flame->names, function));
 		add_value(tree, node, 1);
 	}
 }
@@ -88,7 +89,7 @@ int flame_collect(struct flame *flame, struct trace *trace, const struct filter 
 {
 	*flame = (struct flame){ .sink.event = on_event };
 
-	struct flame_node root = { .name = names_add(&flame->names, STR("all")) };
+	struct flame_node root = { .name = lexicon_add(&flame->names, STR("all")) };
 	ARRAY_PUSH(flame->spans.nodes, root);
 	ARRAY_PUSH(flame->samples.nodes, root);
 	return replay_run(trace, filter, &flame->sink, NULL, NULL);
@@ -107,5 +108,5 @@ void flame_free(struct flame *flame)
 	free(flame->tracks.items);
 	free_tree(&flame->spans);
 	free_tree(&flame->samples);
-	names_free(&flame->names);
+	lexicon_free(&flame->names);
 }

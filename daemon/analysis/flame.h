@@ -1,7 +1,7 @@
 /* flame.h - merges nested spans, and sampled call stacks, into trees for flame graphs.
  * One thread. The first level of a tree is the process's name. */
 #pragma once
-#include "analysis/names.h"
+#include "analysis/lexicon.h"
 #include "trace/replay.h"
 
 /* Past this, the time of a new branch stays with its parent. */
@@ -20,7 +20,7 @@ struct flame_tree {
 
 struct flame {
 	struct flame_tree spans, samples;
-	struct names names;
+	struct lexicon names;
 
 	/* Private. */
 	struct sink sink;

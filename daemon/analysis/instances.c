@@ -50,7 +50,7 @@ static int on_event(struct sink *sink, const struct event *event)
 		add_instance(picker, (struct instance){ event->track, event->ts_ns - event->dur_ns,
 							event->dur_ns });
 	else
-		names_add_site(&picker->out->names, event->site);
+		lexicon_add_site(&picker->out->names, event->site);
 	return 0;
 }
 

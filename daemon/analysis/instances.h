@@ -1,6 +1,6 @@
 /* instances.h - picks two spans of one name: the one to explain, and a typical one. One thread. */
 #pragma once
-#include "analysis/names.h"
+#include "analysis/lexicon.h"
 #include "trace/replay.h"
 
 #define INSTANCES_RANK_MAX 100000
@@ -14,10 +14,10 @@ struct instance {
 
 struct instances {
 	uint64_t count;
-	uint64_t lost; /* events of the selected processes */
+	uint64_t lost;		/* events of the selected processes */
 	struct instance ranked; /* set if `count` reaches the rank */
 	struct instance median; /* set unless `count` is 0 */
-	struct names names;	/* of all the trace's spans; the caller frees it */
+	struct lexicon names;	/* of all the trace's spans; the caller frees it */
 };
 
 /* `rank` is 1 for the slowest. Returns 0 or -errno. */

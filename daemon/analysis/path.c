@@ -115,5 +115,5 @@ void paths_free(struct paths *paths)
 {
 	free_path(&paths->chosen);
 	free_path(&paths->median);
-	names_free(&paths->names);
+	lexicon_free(&paths->names);
 }

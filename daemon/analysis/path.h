@@ -44,7 +44,7 @@ struct path {
 
 struct paths {
 	struct path chosen, median;
-	struct names names; /* of their processes and spans */
+	struct lexicon names; /* of their processes and spans */
 	struct replay replay;
 	bool has_scheduler;
 };

@@ -31,12 +31,12 @@ void stats_keep_instance(struct span_instance *instance, const struct event *end
 
 static struct name_stats *stats_of(struct stats *stats, const struct site *site)
 {
-	uint32_t number = names_add_site(&stats->names, site);
+	uint32_t number = lexicon_add_site(&stats->names, site);
 	struct name_stats **slot = ARRAY_AT(stats->by_name, number);
 
 	if (UNLIKELY(!*slot)) {
 		*slot = MEM_NEW(struct name_stats);
-		(*slot)->name = names_text(&stats->names, number);
+		(*slot)->name = lexicon_text(&stats->names, number);
 	}
 	return *slot;
 }
@@ -80,7 +80,8 @@ static void add_counter(struct stats *stats, const struct event *event)
 
 	if (!track->counter) {
 		track->counter = MEM_NEW(struct counter_stats);
-		*track->counter = (struct counter_stats){ event->track, .min = value, .max = value };
+		*track->counter =
+			(struct counter_stats){ event->track, .min = value, .max = value };
 		ARRAY_PUSH(stats->counters, track->counter);
 	}
 
@@ -113,7 +114,7 @@ static int by_total(const void *left, const void *right)
 	const struct name_stats *b = *(struct name_stats *const *)right;
 	int order = durations_compare(a->durations.total_ns, b->durations.total_ns);
 
-	return order ? order : names_compare(a->name, b->name);
+	return order ? order : lexicon_compare(a->name, b->name);
 }
 
 static int by_instants(const void *left, const void *right)
@@ -123,7 +124,7 @@ static int by_instants(const void *left, const void *right)
 
 	if (a->instants != b->instants)
 		return a->instants > b->instants ? -1 : 1;
-	return names_compare(a->name, b->name);
+	return lexicon_compare(a->name, b->name);
 }
 
 static void list_names(struct stats *stats)
@@ -153,7 +154,7 @@ int stats_collect(struct stats *stats, struct trace *trace, const struct filter 
 
 struct name_stats *stats_find_span(const struct stats *stats, struct str name)
 {
-	uint32_t number = names_find(&stats->names, name);
+	uint32_t number = lexicon_find(&stats->names, name);
 	struct name_stats *found = number ? stats->by_name.items[number] : NULL;
 
 	return found && found->durations.count ? found : NULL;
@@ -182,6 +183,6 @@ void stats_free(struct stats *stats)
 	free(stats->counters.items);
 	free(stats->by_name.items);
 	free(stats->tracks.items);
-	names_free(&stats->names);
+	lexicon_free(&stats->names);
 	*stats = (struct stats){ 0 };
 }

@@ -9,7 +9,7 @@
  * outlives it. */
 #pragma once
 #include "analysis/durations.h"
-#include "analysis/names.h"
+#include "analysis/lexicon.h"
 #include "trace/replay.h"
 
 #define STATS_SLOWEST 3
@@ -45,7 +45,7 @@ struct stats {
 
 	/* Private. */
 	struct sink sink;
-	struct names names;
+	struct lexicon names;
 	ARRAY(struct name_stats *) by_name;
 	ARRAY(struct stats_track) tracks;
 	int64_t budget;

@@ -2,7 +2,7 @@
 
 struct collector {
 	struct sink sink;
-	struct names names; /* the wanted ones come first, so a number is also a position */
+	struct lexicon names; /* the wanted ones come first, so a number is also a position */
 	struct timeline *timelines;
 	size_t count;
 	int64_t start_ns, column_ns;
@@ -15,8 +15,8 @@ static int on_event(struct sink *sink, const struct event *event)
 	if (event->kind != EVENT_END)
 		return 0;
 
-	uint32_t number = names_add_site(&collector->names, event->site);
-	if (number == NAMES_OTHER || number > collector->count)
+	uint32_t number = lexicon_add_site(&collector->names, event->site);
+	if (number == LEXICON_OTHER || number > collector->count)
 		return 0;
 
 	int64_t at = (event->ts_ns - collector->start_ns) / collector->column_ns;
@@ -40,9 +40,9 @@ int timeline_collect(struct timeline *timelines, size_t count, const struct stat
 	};
 
 	for (size_t i = 0; i < count; i++)
-		names_add(&collector.names, stats->spans.items[i]->name);
+		lexicon_add(&collector.names, stats->spans.items[i]->name);
 
 	int r = replay_run(replay->trace, filter, &collector.sink, NULL, NULL);
-	names_free(&collector.names);
+	lexicon_free(&collector.names);
 	return r;
 }

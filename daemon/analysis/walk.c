@@ -24,7 +24,8 @@ struct leg {
 	struct place *place;
 	int64_t entered_ns;
 	int64_t asked_ns; /* when the wait began; if TIME_NEVER, at the waiter's previous entry */
-	bool drives_lane; /* the leg below is an async span, and this thread may do other work too */
+	bool drives_lane; /* the leg below is an async span, and this thread may do other work too
+			   */
 	/* If set, the span `queued_name` had not begun, and this had sent for it at `sent_ns`. */
 	struct place *sender;
 	uint32_t queued_name;
@@ -33,7 +34,7 @@ struct leg {
 
 struct walk {
 	struct path *path;
-	struct names *names;
+	struct lexicon *names;
 	struct place *places;
 	ARRAY(struct place *) holders; /* by CPU */
 	struct leg legs[LEGS_MAX];
@@ -131,7 +132,7 @@ static void add_time(struct walk *walk, int64_t ns)
 		state = PATH_AHEAD;
 	}
 	if (!place->process)
-		place->process = names_add_process(walk->names, place->track->process);
+		place->process = lexicon_add_process(walk->names, place->track->process);
 
 	struct path_part *part = path_part(walk->path, place->process, hop.name, state);
 	part->ns += ns;
@@ -259,7 +260,8 @@ static void undo(struct walk *walk, const struct entry *entry)
 
 	struct place *place = &walk->places[entry->track];
 	if (entry->kind == ENTRY_END) {
-		ARRAY_PUSH(place->spans, (struct span){ entry->other, entry->since_ns, entry->ts_ns });
+		ARRAY_PUSH(place->spans,
+			   (struct span){ entry->other, entry->since_ns, entry->ts_ns });
 	} else if (entry->kind == ENTRY_BEGIN) {
 		undo_begin(walk, place, entry);
 	} else if (entry->kind == ENTRY_STATE) {
@@ -322,7 +324,7 @@ int walk_window(struct path *path, struct window *window, const struct trace *tr
 		.now_ns = end_ns,
 		.start_ns = path->span.start_ns,
 		.end_ns = end_ns,
-		.no_span = names_add(window->names, STR("(no span)")),
+		.no_span = lexicon_add(window->names, STR("(no span)")),
 	};
 
 	for (size_t i = 0; i < trace->tracks.len; i++)

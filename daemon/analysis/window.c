@@ -10,7 +10,7 @@ enum {
 };
 
 void window_init(struct window *window, struct instance wanted, struct str name,
-		 struct names *names)
+		 struct lexicon *names)
 {
 	*window = (struct window){
 		.wanted = wanted,
@@ -52,7 +52,7 @@ static void begin_span(struct window *window, const struct event *event)
 	struct open_span *span = &track->spans.items[track->spans.len++];
 	span->start_ns = track->active_ns = event->ts_ns;
 	span->position = WINDOW_UNWRITTEN;
-	span->name = names_add_site(window->names, event->site);
+	span->name = lexicon_add_site(window->names, event->site);
 	span->has_cause = span->has_chain = false;
 	span->callers.len = 0;
 	if (event->track->kind == TRACK_CPU)
@@ -60,8 +60,9 @@ static void begin_span(struct window *window, const struct event *event)
 	if (!is_inside(window, event->ts_ns))
 		return;
 	calls_before_begin(window, track, event);
-	span->position = journal_add(&window->journal, (struct entry){ ENTRY_BEGIN, track->index,
-								       JOURNAL_NONE, event->ts_ns });
+	span->position =
+		journal_add(&window->journal, (struct entry){ ENTRY_BEGIN, track->index,
+							      JOURNAL_NONE, event->ts_ns });
 	calls_after_begin(window, track, event);
 }
 
@@ -108,8 +109,9 @@ static void set_state(struct window *window, struct window_track *track, enum pa
 		      uint32_t cpu, int64_t ts_ns)
 {
 	if (is_inside(window, ts_ns))
-		journal_add(&window->journal, (struct entry){ ENTRY_STATE, track->index,
-							      track->state, ts_ns, .cpu = track->cpu });
+		journal_add(&window->journal,
+			    (struct entry){ ENTRY_STATE, track->index, track->state, ts_ns,
+					    .cpu = track->cpu });
 	track->state = state;
 	track->cpu = cpu % CPUS_MAX;
 }

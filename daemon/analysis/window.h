@@ -59,7 +59,7 @@ struct window_cpu {
 struct window {
 	struct instance wanted;
 	struct str name;
-	struct names *names;
+	struct lexicon *names;
 	int64_t limit_ns; /* nothing later matters */
 
 	struct journal journal;
@@ -74,7 +74,7 @@ struct window {
 
 /* It borrows `name` and `names`. */
 void window_init(struct window *window, struct instance wanted, struct str name,
-		 struct names *names);
+		 struct lexicon *names);
 void window_add(struct window *window, const struct event *event);
 /* Ends the journal with the state of every track, which is where a backward reader starts. */
 void window_close(struct window *window);

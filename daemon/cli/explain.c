@@ -37,7 +37,7 @@ static void print_times(const struct paths *paths, int64_t ns, int64_t median_ns
 
 static void print_hop(const struct paths *paths, const struct path_hop *hop)
 {
-	printf("%s in ", TEXT_SAFE(names_text(&paths->names, hop->name)));
+	printf("%s in ", TEXT_SAFE(lexicon_text(&paths->names, hop->name)));
 	answer_print_place(hop->track);
 	putchar('\n');
 }
@@ -78,7 +78,8 @@ static void print_own_states(const struct paths *paths)
 
 static void print_route(const struct paths *paths)
 {
-	const struct path_part *part = paths->chosen.parts.len ? paths->chosen.parts.items[0] : NULL;
+	const struct path_part *part =
+		paths->chosen.parts.len ? paths->chosen.parts.items[0] : NULL;
 
 	if (!part || part->route_len < 2)
 		return;
@@ -110,7 +111,7 @@ static void print_text(const struct paths *paths, uint64_t count)
 
 static void add_hop(cJSON *object, const struct paths *paths, const struct path_hop *hop)
 {
-	json_add_str(object, "name", names_text(&paths->names, hop->name));
+	json_add_str(object, "name", lexicon_text(&paths->names, hop->name));
 	answer_add_place(object, hop->track);
 }
 
@@ -170,7 +171,8 @@ static int refuse_missing(const struct instances *instances)
 		log_error("there are only %" PRIu64 " spans called '%s' (give a smaller --rank)",
 			  instances->count, span_name);
 	else if (suggestion.best)
-		log_error("no span is called '%s' (did you mean '%s'?)", span_name, suggestion.best);
+		log_error("no span is called '%s' (did you mean '%s'?)", span_name,
+			  suggestion.best);
 	else
 		log_error("no span is called '%s' ('weft report' lists the names)", span_name);
 	return EXIT_FAILED;
@@ -212,9 +214,9 @@ static int run(int argc, char **argv)
 	status = answer_status(
 		instances_pick(&instances, trace, &load_filter, str_from(span_name), rank));
 	if (!status)
-		status = instances.ranked.track ? explain(trace, &instances) :
-						  refuse_missing(&instances);
-	names_free(&instances.names);
+		status = instances.ranked.track ? explain(trace, &instances)
+						: refuse_missing(&instances);
+	lexicon_free(&instances.names);
 	trace_free(trace);
 	return status;
 }

@@ -21,7 +21,7 @@ static cJSON *flame_row(const struct flame *flame, const struct flame_node *node
 	cJSON *row = cJSON_CreateObject();
 
 	json_add_int(row, "parent", parent);
-	json_add_str(row, "name", names_text(&flame->names, node->name));
+	json_add_str(row, "name", lexicon_text(&flame->names, node->name));
 	json_add_int(row, "value", node->value);
 	return row;
 }

@@ -1,62 +1,62 @@
-#include "analysis/names.h"
+#include "analysis/lexicon.h"
 
 #include <stdio.h>
 
-uint32_t names_find(const struct names *names, struct str text)
+uint32_t lexicon_find(const struct lexicon *names, struct str text)
 {
 	return (uintptr_t)map_get(&names->numbers, str_hash(text, 1), str_hash(text, 2));
 }
 
-uint32_t names_add(struct names *names, struct str text)
+uint32_t lexicon_add(struct lexicon *names, struct str text)
 {
-	uint32_t number = names_find(names, text);
+	uint32_t number = lexicon_find(names, text);
 
-	if (number || names->texts.len == NAMES_MAX)
+	if (number || names->texts.len == LEXICON_MAX)
 		return number;
 	ARRAY_PUSH(names->texts, str_copy(text));
 	map_put(&names->numbers, str_hash(text, 1), str_hash(text, 2), (void *)names->texts.len);
 	return names->texts.len;
 }
 
-uint32_t names_add_new_site(struct names *names, const struct site *site)
+uint32_t lexicon_add_new_site(struct lexicon *names, const struct site *site)
 {
-	uint32_t number = names_add(names, site->name);
+	uint32_t number = lexicon_add(names, site->name);
 
 	if (site->index)
 		*ARRAY_AT(names->by_site, site->index) = number;
 	return number;
 }
 
-uint32_t names_add_process(struct names *names, const struct process *process)
+uint32_t lexicon_add_process(struct lexicon *names, const struct process *process)
 {
 	char text[24];
 
 	if (!process)
-		return names_add(names, STR("host"));
+		return lexicon_add(names, STR("host"));
 	if (process->name.len)
-		return names_add(names, process->name);
+		return lexicon_add(names, process->name);
 	snprintf(text, sizeof(text), "pid %d", process->real_pid);
-	return names_add(names, str_from(text));
+	return lexicon_add(names, str_from(text));
 }
 
-struct str names_text(const struct names *names, uint32_t number)
+struct str lexicon_text(const struct lexicon *names, uint32_t number)
 {
 	return number ? names->texts.items[number - 1] : STR("(other names)");
 }
 
-int names_compare(struct str a, struct str b)
+int lexicon_compare(struct str a, struct str b)
 {
 	int order = a.len && b.len ? memcmp(a.text, b.text, MIN(a.len, b.len)) : 0;
 
 	return order ? order : (a.len > b.len) - (a.len < b.len);
 }
 
-void names_free(struct names *names)
+void lexicon_free(struct lexicon *names)
 {
 	for (size_t i = 0; i < names->texts.len; i++)
 		free((char *)names->texts.items[i].text);
 	free(names->texts.items);
 	free(names->by_site.items);
 	map_free(&names->numbers);
-	*names = (struct names){ 0 };
+	*names = (struct lexicon){ 0 };
 }
