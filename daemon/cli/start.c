@@ -12,10 +12,13 @@
 #define LOG_FILE "/weftd.log"
 
 static const char *buffer;
+static bool stops_when_full;
 
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)selection_options },
 	{ "buffer", 0, OPTION_TEXT, &buffer, "SIZE", "how much history a new daemon keeps (64M)" },
+	{ "stop-when-full", 0, OPTION_FLAG, &stops_when_full, NULL,
+	  "keep the oldest events, and count later ones as lost" },
 	{ 0 },
 };
 
@@ -84,6 +87,22 @@ static int connect_or_start(int *fd)
 	return start_daemon(dir, fd);
 }
 
+static int ask_to_start(int fd)
+{
+	cJSON *request = selection_request("start"), *reply;
+
+	cJSON_AddBoolToObject(request, "stop_when_full", stops_when_full);
+
+	int status = control_call(fd, request, &reply, NULL);
+	if (status)
+		return status;
+	if (json_get_bool(reply, "full"))
+		log_warning(
+			"the buffer is full, so new events are lost (empty it with 'weft clear')");
+	cJSON_Delete(reply);
+	return EXIT_DONE;
+}
+
 static int run(int argc UNUSED, char **argv UNUSED)
 {
 	int64_t bytes;
@@ -97,7 +116,7 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	int status = connect_or_start(&fd);
 	if (status)
 		return status;
-	status = control_call(fd, selection_request("start"), NULL, NULL);
+	status = ask_to_start(fd);
 	close(fd);
 	if (!status && selection.categories)
 		offers_check_filter(selection.categories);

@@ -40,6 +40,10 @@ static void print_daemon(const cJSON *status)
 	printf("dumps       %s\n", TEXT_OF(status, "dump_dir"));
 	printf("buffer      %s of %s\n", units_size(json_get_int(buffer, "used", 0)).text,
 	       units_size(json_get_int(buffer, "size", 0)).text);
+	if (json_get_bool(buffer, "full"))
+		puts("            it is full, so new events are lost ('weft clear' empties it)");
+	else if (json_get_bool(buffer, "stop_when_full"))
+		puts("            recording stops when it is full");
 	if (json_get(buffer, "cannot_grow"))
 		printf("            it cannot grow: %s\n", TEXT_OF(buffer, "cannot_grow"));
 	printf("events      %s emitted = %s kept + %s overwritten + %s lost\n",

@@ -1,14 +1,18 @@
 #include "server/capture.h"
 
 #include "base/file.h"
+#include "server/choice.h"
 #include "server/kernel_choice.h"
 #include "server/request.h"
-#include "trace/snapshot.h"
+#include "trace/kernel/record.h"
+#include "trace/tap.h"
 
 struct capture {
 	struct server *server;
 	struct consumer consumer;
-	struct snapshot *snapshot;
+	struct choice *choice;
+	struct tap *tap;
+	bool is_at_quota; /* its bound is its user's, not one that it asked for */
 };
 
 void capture_free(struct capture *capture)
@@ -16,7 +20,8 @@ void capture_free(struct capture *capture)
 	if (!capture)
 		return;
 	recorder_remove(&capture->server->recorder, &capture->consumer);
-	snapshot_free(capture->snapshot);
+	tap_free(capture->tap);
+	choice_free(capture->choice);
 	free(capture);
 }
 
@@ -26,25 +31,35 @@ static void end_capture(struct connection *connection)
 	connection->capture = NULL;
 }
 
-static int spool(struct connection *connection, struct snapshot **out)
+static bool chooses(void *choice, const struct source *source)
 {
-	struct snapshot_request request = { .uid = connection_sees(connection),
-					    .fd = file_scratch(file_scratch_dir()),
-					    .follow = true };
-
-	if (!connection->is_admin)
-		request.max_bytes = MAX(connection->server->settings->user_capture_bytes, 1);
-	return request.fd < 0 ? request.fd
-			      : snapshot_begin(out, connection->server->store, &request);
+	return source->user->uid == KERNEL_UID || choice_has(choice, source);
 }
 
-static void fail_to_spool(struct connection *connection, int error)
+static int open_tap(struct connection *connection, int64_t max_bytes)
 {
+	struct capture *capture = connection->capture;
+	int64_t quota = MAX(connection->server->settings->user_capture_bytes, 1);
+
+	capture->is_at_quota = !connection->is_admin && (max_bytes <= 0 || quota < max_bytes);
+
+	struct tap_request request = {
+		.uid = connection->is_admin ? GATE_EVERYONE : (int64_t)connection->peer.uid,
+		.interest = recorder_interest(&capture->consumer),
+		.max_bytes = capture->is_at_quota ? quota : MAX(max_bytes, 0),
+		.chooses = chooses,
+		.context = capture->choice,
+	};
+	return tap_new(&capture->tap, connection->server->store, &request);
+}
+
+static void fail_to_write(struct connection *connection, int error)
+{
+	end_capture(connection);
 	connection_fail(
 		connection,
 		"the daemon cannot write to %s: %s (free some space there, or set its TMPDIR)",
 		file_scratch_dir(), strerror(-error));
-	end_capture(connection);
 }
 
 void request_capture(struct connection *connection, const cJSON *request)
@@ -54,57 +69,71 @@ void request_capture(struct connection *connection, const cJSON *request)
 				"this connection has a capture already (end it with 'cut')");
 		return;
 	}
-
 	if (!connection_may_copy(connection))
 		return;
 
 	struct capture *capture = connection->capture = MEM_NEW(struct capture);
 	capture->server = connection->server;
+	capture->choice = choice_new(request);
 	capture->consumer.level = LEVEL_INFO;
 	list_init(&capture->consumer.link);
-	server_catch_up(capture->server, POOL_FOR_A_DUMP);
-
-	int r = spool(connection, &capture->snapshot);
-	if (r < 0)
-		fail_to_spool(connection, r);
-	else if (request_consume(connection, request, &capture->consumer))
-		connection_reply(connection, kernel_choice_reply(connection, &capture->consumer),
-				 -1);
-	else
+	if (!request_consume(connection, request, &capture->consumer)) {
 		end_capture(connection);
+		return;
+	}
+
+	int r = open_tap(connection, json_get_int(request, "max_bytes", 0));
+	if (r < 0)
+		fail_to_write(connection, r);
+	else
+		connection_reply(connection, kernel_choice_reply(connection, &capture->consumer), -1);
 }
 
-/* Hands over all that was captured so far. With "go_on", the capture continues into a new file. */
+static cJSON *describe_overflow(const struct capture *capture, int overflow)
+{
+	cJSON *reply = cJSON_CreateObject();
+	char *why;
+
+	if (!overflow)
+		return reply;
+	if (overflow != -EDQUOT)
+		why = mem_printf("the daemon cannot write to %s: %s (make room, or set its TMPDIR)",
+				 file_scratch_dir(), strerror(-overflow));
+	else
+		why = mem_printf("%s (record fewer categories)",
+				 capture->is_at_quota
+					 ? "the daemon's user-capture-size was reached"
+					 : "they came faster than they could be written");
+	json_add_str(reply, "overflow", str_from(why));
+	free(why);
+	return reply;
+}
+
+/* Hands over all that was captured since the last cut. With "go_on", the capture continues. */
 void request_cut(struct connection *connection, const cJSON *request)
 {
 	struct capture *capture = connection->capture;
+	bool goes_on = json_get_bool(request, "go_on");
+	int overflow;
 
 	if (!capture) {
 		connection_fail(connection,
 				"this connection has no capture (start one with 'capture')");
 		return;
 	}
-
-	if (json_get_bool(request, "go_on") && !connection_may_copy(connection))
+	if (goes_on && !connection_may_copy(connection))
 		return;
+	tap_look_again(capture->tap);
 
-	int fd = snapshot_finish(capture->snapshot,
-				 server_catch_up(capture->server, POOL_FOR_A_DUMP));
-	int overflow = snapshot_overflow(capture->snapshot);
+	int fd =
+		tap_cut(capture->tap, server_catch_up(capture->server, POOL_FOR_A_DUMP), &overflow);
 	if (fd < 0) {
-		fail_to_spool(connection, fd);
+		fail_to_write(connection, fd);
 		return;
 	}
-	snapshot_free(capture->snapshot);
-	capture->snapshot = NULL;
-	if (!json_get_bool(request, "go_on") || spool(connection, &capture->snapshot) < 0)
-		end_capture(connection);
 
-	cJSON *reply = cJSON_CreateObject();
-	if (overflow)
-		cJSON_AddStringToObject(reply, "overflow",
-					overflow == -EDQUOT
-						? "the daemon's user-capture-size was reached"
-						: strerror(-overflow));
+	cJSON *reply = describe_overflow(capture, overflow);
+	if (!goes_on)
+		end_capture(connection);
 	connection_reply(connection, reply, fd);
 }

@@ -61,9 +61,7 @@ int copy_start(struct copy **out, struct server *server, struct snapshot_request
 
 	struct copy *copy = MEM_NEW(struct copy);
 	*copy = (struct copy){ .snapshot = snapshot,
-			       .end_ns = list_empty(&server->recorder.consumers)
-						 ? server->recorder.stopped_ns
-						 : now_ns,
+			       .end_ns = recorder_end_ns(&server->recorder, now_ns),
 			       .done = done,
 			       .context = context };
 	list_append(&server->copies, &copy->link);

@@ -238,7 +238,6 @@ bool dump_follow(struct server *server, const struct dump_order *order)
 	struct snapshot_request request = { .uid = order->sees,
 					    .fd = file_scratch(server->dump_dir),
 					    .follow = true,
-					    .with_past = true,
 					    .since_ns = order->since_ns - LEAD_NS,
 					    .max_bytes = 2 * MAX(server->store->size, 16 * MIB) };
 	int r = request.fd < 0 ? request.fd

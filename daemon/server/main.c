@@ -157,7 +157,7 @@ static int start_clients(struct daemon *daemon)
 		server->settings->is_private ? &server->recorder.page->heartbeat : NULL;
 	r = clients_start(&server->clients, fd);
 
-	server->recorder.clock = pages_clock(server->store->pages);
+	server->recorder.store = server->store;
 	server->recorder.may_use_counter = !server->settings->use_clock_gettime;
 	server->recorder.kernel = (struct kernel){ &server->loop, server->store };
 	recorder_init(&server->recorder, server->settings->is_private);
@@ -180,6 +180,7 @@ static int start_recording(struct server *server)
 	const struct settings *settings = server->settings;
 	struct recorder *recorder = &server->recorder;
 
+	recorder_stop_when_full(recorder, settings->stops_when_full);
 	if (!settings->paused)
 		return kernel_choice_apply(server, settings->categories, settings->level);
 	snprintf(recorder->flight.categories, sizeof(recorder->flight.categories), "%s",

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "source/state_page.h"
+#include "trace/gate.h"
 
 static int64_t add_reading(struct recorder *recorder)
 {
@@ -14,7 +15,7 @@ static int64_t add_reading(struct recorder *recorder)
 
 	atomic_store(&recorder->page->ticked_unix_s, (uint32_t)(point.unix_ns / NS_PER_S));
 	recorder->config.clock = point.clock;
-	recorder->config.clock_era = clock_add(recorder->clock, point);
+	recorder->config.clock_era = clock_add(pages_clock(recorder->store->pages), point);
 	return point.boot_ns;
 }
 
@@ -37,6 +38,9 @@ void recorder_publish(struct recorder *recorder)
 			       ? sprintf(at, "%c%u,%s", (consumer->level + 1) | FILTER_SCOPED,
 					 consumer->uid, consumer->categories)
 			       : sprintf(at, "%c%s", consumer->level + 1, consumer->categories));
+
+	struct interest flight = recorder_interest(&recorder->flight);
+	gate_set_recorder(recorder->store->gate, &flight);
 	state_page_publish(recorder->page, &recorder->config);
 }
 
@@ -105,8 +109,22 @@ void recorder_remove(struct recorder *recorder, struct consumer *consumer)
 	list_remove(&consumer->link);
 	recorder_publish(recorder);
 	set_kernel(recorder, 0);
-	if (list_empty(&recorder->consumers))
+	if (consumer == &recorder->flight)
 		recorder->stopped_ns = units_now_ns(CLOCK_BOOTTIME);
+}
+
+int64_t recorder_end_ns(const struct recorder *recorder, int64_t now_ns)
+{
+	int64_t end_ns = recorder_is_on(recorder) ? now_ns : recorder->stopped_ns;
+
+	return recorder->store->full_ns ? MIN(end_ns, recorder->store->full_ns) : end_ns;
+}
+
+void recorder_stop_when_full(struct recorder *recorder, bool stops)
+{
+	recorder->store->stops_when_full = stops;
+	if (!stops)
+		recorder->store->full_ns = 0;
 }
 
 int64_t recorder_read_clocks(struct recorder *recorder)

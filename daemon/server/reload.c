@@ -31,6 +31,8 @@ static void change_selection(struct server *server, const struct settings *old)
 		flight->level = fresh->level;
 	if (fresh->kernel_sources != old->kernel_sources && recorder_is_on(&server->recorder))
 		kernel_choice_apply(server, flight->categories, flight->level);
+	if (fresh->stops_when_full != old->stops_when_full)
+		recorder_stop_when_full(&server->recorder, fresh->stops_when_full);
 	recorder_publish(&server->recorder);
 }
 
@@ -44,7 +46,7 @@ void reload_settings(struct server *server)
 	}
 	keep_fixed(fresh, old);
 	server->settings = fresh;
-	textsock_sweep(&server->text);
+	server_catch_up(server, POOL_EVERYTHING);
 	change_selection(server, old);
 	storage_stop(&server->storage);
 	storage_start(&server->storage, server->store, fresh->storage_dir);

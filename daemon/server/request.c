@@ -64,8 +64,8 @@ bool request_consume(struct connection *connection, const cJSON *request, struct
 	if (!kernel_choice_read(connection, request, consumer))
 		return false;
 
-	/* Lines are filtered as they are read, and those that wait were written before this. */
-	textsock_sweep(&connection->server->text);
+	/* Events are judged as they are read, and those that wait were written before this. */
+	server_catch_up(connection->server, POOL_EVERYTHING);
 	consumer->is_scoped = !connection->is_admin;
 	consumer->uid = connection->peer.uid;
 
@@ -96,18 +96,24 @@ void request_start(struct connection *connection, const cJSON *request)
 		 settings->categories);
 	recorder->flight.level = settings->level;
 	recorder->flight.kernel_sources = settings->kernel_sources;
-	if (request_consume(connection, request, &recorder->flight))
-		connection_reply(connection, kernel_choice_reply(connection, &recorder->flight),
-				 -1);
-	else
+	if (!request_consume(connection, request, &recorder->flight)) {
 		recorder->flight = before;
+		recorder_publish(recorder);
+		return;
+	}
+	recorder_stop_when_full(recorder, settings->stops_when_full ||
+						  json_get_bool(request, "stop_when_full"));
+
+	cJSON *reply = kernel_choice_reply(connection, &recorder->flight);
+	cJSON_AddBoolToObject(reply, "full", connection->server->store->full_ns);
+	connection_reply(connection, reply, -1);
 }
 
 void request_stop(struct connection *connection, const cJSON *request UNUSED)
 {
 	struct recorder *recorder = &connection->server->recorder;
 
-	textsock_sweep(&connection->server->text);
+	server_catch_up(connection->server, POOL_EVERYTHING);
 	recorder_remove(recorder, &recorder->flight);
 	connection_reply(connection, NULL, -1);
 }

@@ -89,6 +89,8 @@ static const struct option_spec keys[] = {
 	{ "dump-max-size", 0, OPTION_SIZE, &settings.dump_max_bytes, "SIZE",
 	  "and how much room they may take (1G)" },
 	{ "paused", 0, OPTION_FLAG, &settings.paused, NULL, "record nothing until 'weft start'" },
+	{ "stop-when-full", 0, OPTION_FLAG, &settings.stops_when_full, NULL,
+	  "keep the oldest events, and count later ones as lost" },
 	{ "categories", 0, OPTION_CUSTOM, &settings.categories, "LIST",
 	  "record only these: 'db,net*,-net.verbose'", parse_categories },
 	{ "level", 0, OPTION_CUSTOM, &settings.level, "LEVEL",

@@ -15,6 +15,7 @@ struct settings {
 	enum level level;
 	unsigned kernel_sources;
 	bool paused;
+	bool stops_when_full;
 	bool use_clock_gettime;
 	bool has_admin_group, admin_group_is_chosen;
 	gid_t admin_group;

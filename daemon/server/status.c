@@ -102,6 +102,8 @@ static void add_buffer(cJSON *buffer, const struct connection *connection)
 	json_add_int(buffer, "size", store->size);
 	json_add_int(buffer, "used",
 		     (connection->is_admin ? pages_used(store->pages) : pages) * PAGES_PAGE_SIZE);
+	cJSON_AddBoolToObject(buffer, "stop_when_full", store->stops_when_full);
+	cJSON_AddBoolToObject(buffer, "full", store->full_ns);
 	if (pages_disk_error(store->pages))
 		cJSON_AddStringToObject(buffer, "cannot_grow",
 					strerror(-pages_disk_error(store->pages)));

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "trace/snapshot_file.h"
 
 /* Disk kept ahead of a following snapshot, so that a full one still has room for the names. */
 #define RESERVE (8 * MIB)
@@ -14,7 +15,7 @@ struct mark {
 	uint64_t commit, lost;
 	uint64_t dropped; /* events that did not fit */
 	bool used;	  /* the file has some of the process's chunks */
-	/* With `with_past`: the chunk was open at the start, or the process was dead by then. */
+	/* The chunk was open at the start, or the process was dead by then. */
 	bool is_past;
 	int64_t followed_bytes;
 	uint64_t overwritten, omitted, lost_evicted; /* at the start */
@@ -29,8 +30,9 @@ struct snapshot {
 	struct store_watcher watcher;
 	struct store *store;
 	struct snapshot_request request;
-	off_t size, reserved;
-	int error, overflow;
+	struct snapshot_file file;
+	off_t reserved;
+	int overflow;
 	uint64_t pin;
 	ARRAY(struct pinned) pinned;
 	size_t next;
@@ -45,19 +47,9 @@ static bool may_see(const struct snapshot *snapshot, const struct user *user)
 	return snapshot->request.uid == SNAPSHOT_EVERYONE || snapshot->request.uid == user->uid;
 }
 
-/* Writes `head`, and then the body of `extent` if there is one. */
 static void put(struct snapshot *snapshot, const struct stored *head, const struct extent *extent)
 {
-	size_t head_size = stored_head_size(head->kind), size = extent ? stored_size(head) : 0;
-	size_t own = extent && extent->head == head ? 0 : head_size;
-	struct place to = { .fd = snapshot->request.fd, .offset = snapshot->size + (off_t)own };
-
-	if (!snapshot->error)
-		snapshot->error = file_write_at(to.fd, head, own, snapshot->size);
-	if (!snapshot->error && extent)
-		snapshot->error = pages_copy_out(snapshot->store->pages, extent, own,
-						 head_size + size - own, to);
-	snapshot->size += (off_t)(head_size + size);
+	snapshot_file_copy(&snapshot->file, head, snapshot->store->pages, extent);
 }
 
 static void put_process(struct snapshot *snapshot, const struct source *source,
@@ -144,9 +136,10 @@ static struct item *next_pinned(struct snapshot *snapshot)
 
 bool snapshot_step(struct snapshot *snapshot, size_t bytes)
 {
-	off_t start = snapshot->size;
+	off_t start = snapshot->file.size;
 
-	while (snapshot->next < snapshot->pinned.len && (size_t)(snapshot->size - start) < bytes)
+	while (snapshot->next < snapshot->pinned.len &&
+	       (size_t)(snapshot->file.size - start) < bytes)
 		unpin(snapshot, next_pinned(snapshot), true);
 	return snapshot->next == snapshot->pinned.len;
 }
@@ -164,15 +157,11 @@ static struct mark *mark_of(struct snapshot *snapshot, uint64_t source, uint64_t
 
 static bool has_room(struct snapshot *snapshot)
 {
-	int64_t most = snapshot->request.max_bytes;
-
-	if (most && snapshot->size >= most && !snapshot->request.with_past)
-		snapshot->overflow = -EDQUOT;
-	if (!snapshot->overflow && snapshot->reserved < snapshot->size + RESERVE) {
-		snapshot->reserved = snapshot->size + 2 * RESERVE;
-		if (fallocate(snapshot->request.fd, FALLOC_FL_KEEP_SIZE, snapshot->size,
+	if (!snapshot->overflow && snapshot->reserved < snapshot->file.size + RESERVE) {
+		snapshot->reserved = snapshot->file.size + 2 * RESERVE;
+		if (fallocate(snapshot->request.fd, FALLOC_FL_KEEP_SIZE, snapshot->file.size,
 			      2 * RESERVE) < 0 &&
-		    errno != EOPNOTSUPP && errno != EINTR && snapshot->size >= RESERVE / 8)
+		    errno != EOPNOTSUPP && errno != EINTR && snapshot->file.size >= RESERVE / 8)
 			snapshot->overflow = -errno;
 	}
 	return !snapshot->overflow;
@@ -181,8 +170,6 @@ static bool has_room(struct snapshot *snapshot)
 /* A process may take more for as long as it has less than is left. */
 static bool take_share(struct snapshot *snapshot, struct mark *process, const struct stored *head)
 {
-	if (!snapshot->request.with_past)
-		return true;
 	if (process->followed_bytes >= snapshot->request.max_bytes - snapshot->followed_bytes)
 		return false;
 
@@ -277,18 +264,6 @@ static void follow_process(struct store_watcher *watcher, struct source *source)
 	free(map_remove(&snapshot->marks, head.source, 0));
 }
 
-static void mark_present(struct snapshot *snapshot, struct source *source)
-{
-	uint64_t id = source->names.head->source;
-
-	mark_of(snapshot, id, 0)->lost = source->process->lost_unplaced;
-	list_for_each (struct item, item, &source->open, link) {
-		const struct wire_chunk *wire = &item->extent.head->chunk.wire;
-
-		*mark_of(snapshot, id, wire->sequence) = (struct mark){ wire->commit, wire->lost };
-	}
-}
-
 /* Both. */
 
 /* A live process and its open chunks are written later, whole, when they are complete. */
@@ -320,9 +295,7 @@ static void take_past_and_mark(struct snapshot *snapshot, struct source *source)
 int snapshot_begin(struct snapshot **out, struct store *store,
 		   const struct snapshot_request *request)
 {
-	bool has_past = !request->follow || request->with_past;
-
-	if (has_past && !~store->pins_in_use) {
+	if (!~store->pins_in_use) {
 		close(request->fd);
 		return -EBUSY;
 	}
@@ -330,6 +303,7 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 	struct snapshot *snapshot = MEM_NEW(struct snapshot);
 	snapshot->store = store;
 	snapshot->request = *request;
+	snapshot->file.fd = request->fd;
 	if (request->follow) {
 		snapshot->watcher = (struct store_watcher){ .stored = follow_stored,
 							    .ended = follow_process,
@@ -338,20 +312,16 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 	} else {
 		snapshot->watcher.evicting = rescue;
 	}
-	if (has_past) {
-		snapshot->pin = ~store->pins_in_use & (store->pins_in_use + 1);
-		store->pins_in_use |= snapshot->pin;
-		list_for_each (struct user, user, &store->users, link)
-			if (may_see(snapshot, user))
-				put(snapshot, user->extent.head, &user->extent);
-	}
+	snapshot->pin = ~store->pins_in_use & (store->pins_in_use + 1);
+	store->pins_in_use |= snapshot->pin;
+	list_for_each (struct user, user, &store->users, link)
+		if (may_see(snapshot, user))
+			put(snapshot, user->extent.head, &user->extent);
 	list_for_each (struct source, source, &store->sources, link) {
 		if (may_see(snapshot, source->user) && !request->follow)
 			take_past(snapshot, source);
-		else if (may_see(snapshot, source->user) && has_past)
+		else if (may_see(snapshot, source->user))
 			take_past_and_mark(snapshot, source);
-		else if (may_see(snapshot, source->user) && !store_is_dead(source))
-			mark_present(snapshot, source);
 	}
 	list_append(&store->watchers, &snapshot->watcher.link);
 	*out = snapshot;
@@ -374,16 +344,6 @@ void snapshot_free(struct snapshot *snapshot)
 	free(snapshot);
 }
 
-int64_t snapshot_size(const struct snapshot *snapshot)
-{
-	return snapshot->size;
-}
-
-int snapshot_overflow(const struct snapshot *snapshot)
-{
-	return snapshot->overflow;
-}
-
 uint64_t snapshot_left_out(const struct snapshot *snapshot)
 {
 	return snapshot->left_out;
@@ -391,10 +351,6 @@ uint64_t snapshot_left_out(const struct snapshot *snapshot)
 
 int snapshot_finish(struct snapshot *snapshot, int64_t end_ns)
 {
-	const struct clock_table *clock = pages_clock(snapshot->store->pages);
-	struct stored window = { .kind = STORED_WINDOW,
-				 .size = clock->len * sizeof(*clock->points),
-				 .window = { STORED_VERSION, end_ns } };
 	int fd = snapshot->request.fd;
 
 	snapshot_step(snapshot, SIZE_MAX);
@@ -406,13 +362,9 @@ int snapshot_finish(struct snapshot *snapshot, int64_t end_ns)
 		follow_process(&snapshot->watcher, source);
 	}
 	list_remove(&snapshot->watcher.link);
-	if (snapshot->dropped)
-		put(snapshot, &(struct stored){ STORED_USER, .user.lost = snapshot->dropped },
-		    NULL);
-	put(snapshot, &window, NULL);
 
-	int r = snapshot->error ? snapshot->error
-				: file_write_at(fd, clock->points, window.size, snapshot->size);
+	int r = snapshot_file_end(&snapshot->file, snapshot->dropped,
+				  pages_clock(snapshot->store->pages), end_ns);
 	if (r < 0)
 		return r;
 	snapshot->request.fd = -1;

@@ -1,6 +1,6 @@
 /* snapshot.h - copies the part of the store that a caller may see into a file, for snapshot_load.h.
- * One thread. A snapshot holds either the past, as it was at the moment when it was begun, or
- * what arrives from then on. Recording goes on meanwhile, and nothing is evicted uncopied. */
+ * One thread. A snapshot holds the past, as it was at the moment when it was begun, and perhaps
+ * what is stored from then on. Recording goes on meanwhile, and nothing is evicted uncopied. */
 #pragma once
 #include "trace/store.h"
 
@@ -9,16 +9,15 @@
 struct snapshot;
 
 struct snapshot_request {
-	int64_t uid;	   /* whose processes, or SNAPSHOT_EVERYONE */
-	int fd;		   /* an empty file, which the snapshot takes */
-	bool follow;	   /* the future, not the past */
+	int64_t uid; /* whose processes, or SNAPSHOT_EVERYONE */
+	int fd;	     /* an empty file, which the snapshot takes */
+	/* The future too. The processes then share `max_bytes`, so that a flood leaves room for the
+	 * quiet. It may be begun from a store_watcher's `stored` or `ended`. */
+	bool follow;
 	int64_t since_ns;  /* of the past: leave out chunks that were sealed before this */
-	int64_t max_bytes; /* of the future: count what would pass this as lost; or 0 */
+	int64_t max_bytes; /* of the future: count what would pass this as lost */
 	/* Of the past: only this many of each thread's sealed chunks, the newest; or 0. */
 	uint32_t newest;
-	/* With `follow`: the past too. The processes then share `max_bytes`, so that a flood leaves
-	 * room for the quiet. It may be begun from a store_watcher's `stored` or `ended`. */
-	bool with_past;
 };
 
 /* Returns -EBUSY if 64 snapshots of the past are being copied already. */
@@ -29,13 +28,9 @@ void snapshot_free(struct snapshot *snapshot); /* accepts NULL */
 /* Copies about `bytes` more of the past, oldest first. Returns true when nothing is left. */
 bool snapshot_step(struct snapshot *snapshot, size_t bytes);
 
-int64_t snapshot_size(const struct snapshot *snapshot); /* so far */
-/* Of the future: why events are being counted as lost, as -errno; or 0. */
-int snapshot_overflow(const struct snapshot *snapshot);
-/* With `with_past`: how many events have been counted as lost for want of room. */
+/* With `follow`: how many events have been counted as lost for want of room. */
 uint64_t snapshot_left_out(const struct snapshot *snapshot);
 
 /* Completes the file and returns its descriptor, which is now the caller's, or -errno. Spans that
- * are still open run to `end_ns`. To go on following with no event missed or repeated, begin the
- * next snapshot before anything more is stored. */
+ * are still open run to `end_ns`. */
 int snapshot_finish(struct snapshot *snapshot, int64_t end_ns);

@@ -2,8 +2,10 @@
  */
 #include <errno.h>
 
+#include "trace/gate.h"
 #include "trace/store_private.h"
 
+#define LATE_NS (1500 * NS_PER_MS)
 #define FIXED_SHARE 4 /* a user's live names and hits may fill one part in this many */
 #define LOST_MAX                                                                        \
 	(UINT64_C(1) << 48) /* weeks of dropping; keeps a lie from overflowing the sums \
@@ -72,14 +74,19 @@ static void seal(struct item *item)
 	list_append(&item->source->sealed, &item->link);
 }
 
+void store_seal_item(struct item *item)
+{
+	seal(item);
+	STORE_TELL(store_of(item->source), stored, item, item->extent.head->chunk.wire.commit);
+}
+
 void store_end_source(struct source *source, int64_t ended_ns)
 {
 	struct store *store = store_of(source);
 
-	list_for_each (struct item, item, &source->open, link) {
-		seal(item);
-		STORE_TELL(store, stored, item, item->extent.head->chunk.wire.commit);
-	}
+	gate_forget(store->gate, source);
+	list_for_each (struct item, item, &source->open, link)
+		store_seal_item(item);
 	source->process->ended_ns = ended_ns;
 	source->user->fixed_pages -= fixed_pages(source);
 	source->rate = 0;
@@ -126,7 +133,7 @@ int store_put_hits(struct source *source, const uint64_t *sums, size_t count)
 }
 
 /* No record is shorter than four bytes for each event that it counts as. */
-static bool follows(const struct wire_chunk *now, uint64_t commit, uint64_t lost)
+bool store_follows(const struct wire_chunk *now, uint64_t commit, uint64_t lost)
 {
 	uint32_t size = (uint32_t)now->commit;
 
@@ -203,8 +210,37 @@ static int grow_item(struct item *item, const struct wire_chunk *now, struct pla
 	return r;
 }
 
-int store_put_chunk(struct source *source, const struct wire_slot *slot, bool final,
-		    struct place records)
+/* Part of a store that stops when full is kept for names. Part of that goes to the quiet
+ * processes, whose events from before the stop are drained up to a tick after it. */
+static bool is_full_for(struct source *source, uint32_t bytes)
+{
+	struct store *store = store_of(source);
+	uint32_t capacity = pages_capacity(store->pages);
+	uint32_t needed = pages_used(store->pages) + pages_for(STORED_CHUNK, bytes);
+
+	if (!store->stops_when_full || (!store->full_ns && needed <= capacity - capacity / 8))
+		return false;
+
+	int64_t now_ns = units_now_ns(CLOCK_BOOTTIME);
+	if (!store->full_ns) {
+		store->full_ns = now_ns;
+		return true;
+	}
+	return source->process->lost_evicted || needed > capacity - capacity / 16 ||
+	       now_ns - store->full_ns > LATE_NS;
+}
+
+static void lose(struct source *source, struct item *item, uint64_t events)
+{
+	if (item && !item->extent.head->chunk.sealed)
+		store_seal_item(item);
+	source->received += events;
+	source->process->lost_evicted += events;
+	STORE_TELL(store_of(source), refused, source, events);
+}
+
+int store_keep_chunk(struct source *source, const struct wire_slot *slot, bool final,
+		     struct place records)
 {
 	struct store *store = store_of(source);
 	const struct wire_chunk *now = &slot->chunk;
@@ -213,7 +249,7 @@ int store_put_chunk(struct source *source, const struct wire_slot *slot, bool fi
 	uint64_t commit = had ? had->wire.commit : slot->taken;
 	uint64_t lost = had ? had->wire.lost : slot->taken_lost;
 
-	if (!now->sequence || !follows(now, commit, lost))
+	if (!now->sequence || !store_follows(now, commit, lost))
 		return -EBADMSG;
 
 	bool changed = now->commit != commit || now->lost != lost;
@@ -221,11 +257,15 @@ int store_put_chunk(struct source *source, const struct wire_slot *slot, bool fi
 		: !changed)
 		return 0;
 
+	uint64_t events = (now->commit >> 32) - (commit >> 32) + now->lost - lost;
+	if (changed && is_full_for(source, (uint32_t)now->commit)) {
+		lose(source, item, events);
+		return 0;
+	}
+
 	int r = item ? grow_item(item, now, records) : add_item(source, slot, records, &item);
 	if (r < 0 && r != -ENOSPC)
 		return r;
-
-	uint64_t events = (now->commit >> 32) - (commit >> 32) + now->lost - lost;
 	source->received += events;
 	if (r == -ENOSPC) {
 		/* What is left of it goes too: a later copy starts after all that is counted here.
@@ -262,6 +302,7 @@ void store_tick(struct store *store, int64_t now_ns)
 {
 	double seconds = (double)(now_ns - store->ticked_ns) / NS_PER_S;
 
+	gate_tick(store->gate);
 	store->ticked_ns = now_ns;
 	list_for_each (struct source, source, &store->sources, link) {
 		if (!store_is_dead(source) && seconds > 0)

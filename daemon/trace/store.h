@@ -59,6 +59,11 @@ struct store_watcher {
 struct store {
 	struct pages *pages;
 	int64_t size;
+	struct gate *gate;
+	/* Nothing is evicted: from `full_ns` until it is cleared, new events are counted as lost.
+	 */
+	bool stops_when_full;
+	int64_t full_ns;
 	struct list users, sources, watchers;
 	struct map items; /* by source and sequence */
 	struct map by_id; /* sources, by their `source` number and 0, and by pool id and 1 + uid */
@@ -89,7 +94,7 @@ void store_end_source(struct source *source, int64_t ended_ns);
 int store_put_names(struct source *source, size_t from, size_t size, struct place table);
 int store_put_hits(struct source *source, const uint64_t *sums, size_t count);
 
-/* Stores what is new in a chunk, whose records start at `records`; giving it again is harmless.
+/* Gives what is new in a chunk, whose records start at `records`, to each consumer (see gate.h).
  * `slot` must be a private copy. Afterwards the caller sets its `taken` fields to match.
  * Returns -EBADMSG if the slot is impossible. */
 int store_put_chunk(struct source *source, const struct wire_slot *slot, bool final,

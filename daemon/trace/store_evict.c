@@ -103,10 +103,25 @@ static bool evict_one(struct store *store)
 	return victim;
 }
 
+/* A store that stops when full gives up only dead processes that have no event in it. */
+static bool evict_empty(struct store *store)
+{
+	for (struct list *link = store->sources.previous; link != &store->sources;
+	     link = link->previous) {
+		struct source *source = CONTAINER_OF(link, struct source, link);
+
+		if (store_is_dead(source) && list_empty(&source->sealed)) {
+			store_evict_source(source);
+			return true;
+		}
+	}
+	return false;
+}
+
 bool store_make_room(struct store *store, struct extent *extent, uint32_t count)
 {
 	while (!pages_grow(store->pages, extent, count))
-		if (!evict_one(store))
+		if (!(store->stops_when_full ? evict_empty(store) : evict_one(store)))
 			return false;
 	return true;
 }
@@ -129,6 +144,7 @@ static void clear_live(struct source *source)
 
 void store_clear(struct store *store)
 {
+	store->full_ns = 0;
 	store->cleared_ns = units_now_ns(CLOCK_BOOTTIME);
 	list_for_each (struct source, source, &store->sources, link) {
 		if (store_is_dead(source))

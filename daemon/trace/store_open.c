@@ -1,4 +1,5 @@
 /* store_open.c - the store's index in memory, and rebuilding it from a file. */
+#include "trace/gate.h"
 #include "trace/store_private.h"
 
 struct user *store_find_user(struct store *store, uint32_t uid)
@@ -132,6 +133,7 @@ int store_open(struct store **out, int fd, int64_t size)
 	struct store *store = MEM_NEW(struct store);
 	store->pages = pages;
 	store->size = size;
+	store->gate = gate_new();
 	store->ticked_ns = units_now_ns(CLOCK_BOOTTIME);
 	list_init(&store->users);
 	list_init(&store->sources);
@@ -153,6 +155,7 @@ void store_close(struct store *store)
 		free(user);
 	map_free(&store->items);
 	map_free(&store->by_id);
+	gate_free(store->gate);
 	pages_close(store->pages);
 	free(store);
 }
@@ -172,7 +175,8 @@ static void import_chunks(struct source *source, struct store *old, struct list 
 		const struct stored_chunk *chunk = &item->extent.head->chunk;
 		struct wire_slot slot = { chunk->wire, chunk->skip, chunk->skip_lost };
 
-		store_put_chunk(source, &slot, chunk->sealed, body_of(old, &item->extent, scratch));
+		store_keep_chunk(source, &slot, chunk->sealed,
+				 body_of(old, &item->extent, scratch));
 	}
 }
 

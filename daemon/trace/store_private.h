@@ -19,6 +19,12 @@ void store_reweigh(struct source *source, int64_t more_pages);
 /* Grows an extent to `count` pages, evicting as need be. False if there is nothing left to evict.
  */
 bool store_make_room(struct store *store, struct extent *extent, uint32_t count);
+/* Can a chunk that had this `commit` and `lost` have become `now`? */
+bool store_follows(const struct wire_chunk *now, uint64_t commit, uint64_t lost);
+/* store_put_chunk(), past the gate. Giving a chunk again is harmless. */
+int store_keep_chunk(struct source *source, const struct wire_slot *slot, bool final,
+		     struct place records);
+void store_seal_item(struct item *item);
 /* Removes a chunk, counting its events as overwritten. */
 void store_evict_item(struct item *item);
 /* Removes a dead source, and adds its counts to its user's. */

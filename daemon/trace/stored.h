@@ -6,7 +6,7 @@
 
 #include "trace/event.h"
 
-#define STORED_VERSION 2
+#define STORED_VERSION 3
 
 enum stored_kind {
 	STORED_NONE,
