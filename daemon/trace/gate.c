@@ -347,6 +347,7 @@ static int sift_for_recorder(struct delivery *delivery, struct strand *strand, b
 	if (!strand) {
 		strand = MEM_NEW(struct strand);
 		strand->key = now->sequence;
+		delivery->source->process->was_sifted = true;
 		map_put(&delivery->passage->strands, now->thread, 0, strand);
 	}
 	r = store_sifted(delivery, strand, was_plain);
@@ -357,7 +358,7 @@ static int sift_for_recorder(struct delivery *delivery, struct strand *strand, b
 	return r;
 }
 
-/* Does the store hold the chunk just as it was when it was last given? */
+/* Can the chunk itself be stored, without repeating what was counted or sifted before? */
 static bool is_in_step(const struct delivery *delivery)
 {
 	const struct wire_slot *slot = &delivery->slot;
@@ -367,7 +368,8 @@ static bool is_in_step(const struct delivery *delivery)
 
 	const struct item *item = item_of(delivery, slot->chunk.sequence);
 	const struct wire_chunk *had = item ? &item->extent.head->chunk.wire : NULL;
-	return had && had->commit >= slot->taken && had->lost >= slot->taken_lost;
+	return had ? had->commit >= slot->taken && had->lost >= slot->taken_lost
+		   : !delivery->source->process->was_sifted;
 }
 
 static int serve_recorder(struct delivery *delivery)

@@ -41,6 +41,7 @@ struct stored_process {
 	uint64_t lost_unplaced, skip_lost; /* the pool's own count; and that, when last cleared */
 	uint64_t omitted;    /* in a snapshot: events that are kept, but were not asked for */
 	uint64_t is_emitted; /* by the daemon: it has no pool, and the low half of `life` is 0 */
+	uint64_t was_sifted; /* some of its chunks may be stored as sifted copies */
 	uint32_t uid;
 	int32_t pid, inner_pid, parent_pid;
 	char name[WIRE_LABEL_SIZE];

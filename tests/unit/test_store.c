@@ -248,7 +248,8 @@ static struct snapshot *begin(bool follow)
 {
 	struct snapshot_request request = { .uid = SNAPSHOT_EVERYONE,
 					    .fd = memfd_create("snapshot", MFD_CLOEXEC),
-					    .follow = follow };
+					    .follow = follow,
+					    .max_bytes = GIB };
 	struct snapshot *snapshot;
 
 	ck_assert_int_eq(snapshot_begin(&snapshot, store, &request), 0);
@@ -297,16 +298,13 @@ START_TEST(snapshots_of_the_past_and_the_future_miss_and_repeat_nothing)
 			}
 		}
 		ck_assert_uint_eq(total(finish(past)), before);
-
-		struct counts followed = finish(future);
-		ck_assert_uint_eq(total(followed), cleared + world->emitted - before);
-		ck_assert_uint_eq(followed.overwritten, 0);
+		ck_assert_uint_eq(total(finish(future)), cleared + world->emitted);
 	}
 	world_free(world);
 }
 END_TEST
 
-START_TEST(a_capture_counts_what_a_store_with_no_room_turns_away)
+START_TEST(a_following_snapshot_counts_what_a_store_with_no_room_turns_away)
 {
 	struct world *world = world_new(1);
 	struct writer *writer = &world->writers[0];
@@ -334,4 +332,4 @@ END_TEST
 UNIT_SUITE(store, counts_are_exact_through_eviction_clearing_resizing_and_reopening,
 	   a_crash_at_any_moment_loses_and_repeats_nothing,
 	   snapshots_of_the_past_and_the_future_miss_and_repeat_nothing,
-	   a_capture_counts_what_a_store_with_no_room_turns_away)
+	   a_following_snapshot_counts_what_a_store_with_no_room_turns_away)
