@@ -86,7 +86,8 @@ void request_capture(struct connection *connection, const cJSON *request)
 	if (r < 0)
 		fail_to_write(connection, r);
 	else
-		connection_reply(connection, kernel_choice_reply(connection, &capture->consumer), -1);
+		connection_reply(connection, kernel_choice_reply(connection, &capture->consumer),
+				 -1);
 }
 
 static cJSON *describe_overflow(const struct capture *capture, int overflow)

@@ -107,8 +107,8 @@ void recorder_remove(struct recorder *recorder, struct consumer *consumer)
 	if (list_empty(&consumer->link))
 		return;
 	list_remove(&consumer->link);
+	set_kernel(recorder, 0); /* first, so that its last records still pass the gate */
 	recorder_publish(recorder);
-	set_kernel(recorder, 0);
 	if (consumer == &recorder->flight)
 		recorder->stopped_ns = units_now_ns(CLOCK_BOOTTIME);
 }

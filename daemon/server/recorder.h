@@ -42,8 +42,8 @@ void recorder_remove(struct recorder *recorder, struct consumer *consumer);
 
 static inline struct interest recorder_interest(const struct consumer *consumer)
 {
-	return (struct interest){ !list_empty(&consumer->link), consumer->level, consumer->categories,
-				  consumer->kernel_sources };
+	return (struct interest){ !list_empty(&consumer->link), consumer->level,
+				  consumer->categories, consumer->kernel_sources };
 }
 
 static inline bool recorder_is_on(const struct recorder *recorder)

@@ -235,7 +235,8 @@ static int serve_outlets(struct delivery *delivery)
 		    (is_kernels(delivery) && !wants_lane(&outlet->interest, delivery)))
 			continue;
 
-		struct sieve_judge *judge = outlet->admit(outlet, delivery->source, &delivery->slot, delivery->final);
+		struct sieve_judge *judge =
+			outlet->admit(outlet, delivery->source, &delivery->slot, delivery->final);
 		if (!judge)
 			continue;
 

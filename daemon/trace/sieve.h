@@ -64,7 +64,8 @@ struct sieve {
 /* Events that do not fit in one chunk, which only a forged one can cause, are counted as lost. */
 void sieve_run(struct sieve *sieve);
 
-/* For records that only their own reader can part: all of them, with the old ones as the opening. */
+/* For records that only their own reader can part: all of them, with the old ones as the opening.
+ */
 void sieve_pass_all(struct sieve *sieve);
 
 static inline uint32_t sieve_size(const struct sieve *sieve)
