@@ -79,7 +79,7 @@ static cJSON *plain_value(const struct arg *arg)
 	return NULL;
 }
 
-static void add_args(cJSON *object, struct str args)
+void answer_add_args(cJSON *object, struct str args)
 {
 	struct buf text = { 0 };
 	struct arg arg;
@@ -108,7 +108,7 @@ void answer_add_instance(cJSON *object, const struct span_instance *instance,
 	json_add_int(object, "at_ns", instance->start_ns - replay->start_ns);
 	cJSON_AddBoolToObject(object, "finished", !instance->cut_short);
 	answer_add_place(object, instance->track);
-	add_args(cJSON_AddObjectToObject(object, "args"), buf_str(&instance->args));
+	answer_add_args(cJSON_AddObjectToObject(object, "args"), buf_str(&instance->args));
 }
 
 static void write_value(FILE *out, cJSON *value)

@@ -12,6 +12,9 @@ void answer_print_place(const struct track *track);
 /* Adds "process", "pid", "thread" and "tid". */
 void answer_add_place(cJSON *object, const struct track *track);
 
+/* Adds each argument as a member. */
+void answer_add_args(cJSON *object, struct str args);
+
 /* Prints where and when a span ran and its arguments, and ends the line. */
 void answer_print_instance(const struct span_instance *instance, const struct replay *replay);
 void answer_add_instance(cJSON *object, const struct span_instance *instance,

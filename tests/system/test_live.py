@@ -1,0 +1,122 @@
+"""`weft ps` and `weft top`."""
+
+import json
+import shutil
+import signal
+import subprocess
+
+import pytest
+from harness import Puppet, wait_until
+
+HOSTILE = "\x1b]0;x\x07\x1b[2Jname"
+
+
+def ps(weft, *options):
+    return {p["pid"]: p for p in json.loads(weft.run("ps", "--json", *options).stdout)["processes"]}
+
+
+def top(weft, *options):
+    return json.loads(weft.run("top", "--json", *options).stdout)
+
+
+def by_name(frame):
+    return {span["name"]: span for span in frame["spans"]}
+
+
+def test_ps_shows_what_a_stopped_process_is_inside_after_a_wrap(weft):
+    weft.daemon("--buffer", "256K")
+    weft.puppet("begin left open").exit()
+    puppet = weft.puppet("churn 3", "begin outer", "sleep 50", "begin " + HOSTILE, "spans 100000")
+    puppet.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: ps(weft)[puppet.pid]["state"] == "stopped")
+    (process,) = ps(weft).values()
+    (thread,) = process["threads"]
+    outer, inner = thread["spans"]
+    assert (thread["tid"], outer["name"], inner["name"]) == (puppet.pid, "outer", HOSTILE)
+    assert (inner["category"], inner["args"]) == ("app", {"depth": 1})
+    assert outer["age_ns"] - inner["age_ns"] >= 50e6
+    text = weft.run("ps").stdout
+    assert "outer [app]  depth=0" in text and "\x1b" not in text
+
+
+def test_ps_lists_only_async_spans_that_are_known_to_be_open(weft):
+    weft.daemon()
+    other = weft.puppet("begin unwanted")
+    program = Puppet(weft.spawn("incidents")).do("&open 1", "open 2", "&close 2")
+    listing = ps(weft, "--pid", program.pid)
+    assert other.pid not in listing
+    (span,) = listing[program.pid]["async"]
+    assert (span["name"], span["id"], span["args"]) == ("fetch", "1", {"url": "/a"})
+    program.do("close 1", "spans 100000", "open 3")
+    wait_until(lambda: ps(weft)[program.pid]["async_max_age_ns"])
+    program.do("open 4")
+    assert [span["id"] for span in ps(weft)[program.pid]["async"]] in (["4"], ["3", "4"])
+
+
+def test_top_counts_exactly_when_nothing_floods(weft):
+    weft.daemon()
+    puppet = weft.puppet("spans 5000", "begin outer", "begin inner", "sleep 50", "end", "end")
+    puppet.do("begin " + HOSTILE)
+    frame = top(weft, "--interval", "1m", "--sort", "rate")
+    spans = by_name(frame)
+    assert not frame["sampled"] and frame["spans"][0]["name"] == "query"
+    assert spans["query"]["count"] == 5000
+    assert (spans[HOSTILE]["count"], spans[HOSTILE]["open"]) == (0, 1)
+    assert spans["query"]["per_second"] == pytest.approx(5000e9 / frame["interval_ns"], abs=0.01)
+    assert spans["outer"]["self_ns"] == spans["outer"]["max_ns"] - spans["inner"]["p50_ns"]
+    assert [(p["pid"], p["events"]["lost"]) for p in frame["processes"]] == [(puppet.pid, 0)]
+    text = weft.run("top", "--interval", "1m").stdout
+    assert "inner" in text and "\x1b" not in text
+
+
+def test_top_scales_a_flood_to_what_was_emitted(weft):
+    weft.daemon("--buffer", "4M")
+    flooder, quiet = weft.puppet(), weft.puppet()
+    viewer = weft.spawn("weft", "top", "--json", "--interval", "200ms", "--count", 0)
+    viewer.stdout.readline()
+    flooder.do("spans 3000000")
+    quiet.do("begin rare", "end")
+    total, sampled, spans = 0, False, {}
+    while "rare" not in spans:
+        spans = by_name(json.loads(viewer.stdout.readline()))
+        total += spans.get("query", {}).get("count", 0)
+        sampled |= spans.get("query", {}).get("sampled", False)
+    assert sampled and total == pytest.approx(3_000_000, rel=0.02)
+    assert (spans["rare"]["count"], spans["rare"]["sampled"]) == (1, False)
+
+
+@pytest.fixture
+def tmux(weft):
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    command = ["tmux", "-f", "/dev/null", "-S", str(weft.base / "tmux")]
+    yield lambda *words: weft.call(*command, *words).stdout
+    subprocess.run([*command, "kill-server"], capture_output=True)
+
+
+def test_top_sorts_resizes_and_gives_the_terminal_back(weft, tmux):
+    weft.daemon()
+    weft.puppet("spans 100", "begin zebra", "sleep 20", "end", "begin " + HOSTILE + "x" * 99, "end")
+    tmux("new-session", "-d", "-x", 90, "-y", 20, "sh")
+
+    def screen():
+        return tmux("capture-pane", "-p").splitlines()
+
+    def first_span():
+        lines = screen()
+        return next((b.split()[-1] for a, b in zip(lines, lines[1:]) if "P99" in a and b), None)
+
+    tmux("send-keys", "stty -g >before; weft top -d 1m", "Enter")
+    wait_until(lambda: first_span() == "zebra")
+    assert "q quits" in screen()[19]
+    tmux("send-keys", "r")
+    wait_until(lambda: first_span() == "query")
+    tmux("resize-window", "-x", 70, "-y", 8)
+    wait_until(lambda: "q quits" in screen()[7] and first_span() == "query")
+    for leave, again in [("C-z", "fg"), ("C-c", "weft top -d 1m"), ("q", "true")]:
+        wait_until(first_span)
+        tmux("send-keys", leave)
+        wait_until(lambda: tmux("display", "-p", "#{alternate_on}#{cursor_flag}") == "01\n")
+        tmux("send-keys", f"stty -g >{leave}; {again}", "Enter")
+        path = weft.tmp / leave
+        wait_until(lambda: path.exists() and path.read_text() == (weft.tmp / "before").read_text())
