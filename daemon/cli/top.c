@@ -20,10 +20,13 @@ static const struct column {
 	int width;
 	int needs_width; /* on a narrower terminal it gives way to the name, unless it sorts */
 } columns[] = {
-	{ "rate", "RATE/S", "per_second", 'r', 12, 0 }, { "p50", "P50", "p50_ns", '5', 9, 68 },
-	{ "p99", "P99", "p99_ns", '9', 9, 0 },		{ "max", "MAX", "max_ns", 'm', 9, 58 },
-	{ "self", "SELF/S", "self_ns", 's', 9, 48 },	{ "open", "OPEN", "open", 'o', 6, 76 },
-	{ "name", " SPAN", NULL, 'n', 1, 0 },
+	{ "rate", "RATE/S", "per_second", 'r', 12, 0 },
+	{ "p50", "P50", "p50_ns", '5', 9, 68 },
+	{ "p99", "P99", "p99_ns", '9', 9, 0 },
+	{ "max", "MAX", "max_ns", 'm', 9, 58 },
+	{ "self", "SELF/S", "self_ns", 's', 9, 48 },
+	{ "open", "OPEN", "open", 'o', 6, 76 },
+	{ "name", "SPAN", NULL, 'n', 5, 0 },
 };
 
 static bool as_json, is_reversed;
