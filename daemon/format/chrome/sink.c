@@ -262,7 +262,15 @@ static int start(struct sink *sink, const struct replay *replay)
 
 static int finish(struct sink *sink, const struct replay *replay)
 {
-	return chrome_envelope_close(&self_of(sink)->envelope, self_of(sink)->writer, replay);
+	struct chrome_sink *self = self_of(sink);
+
+	self->scratch.len = 0;
+	systrace_print_footer(&self->printer, &self->scratch);
+
+	int r = self->scratch.len
+			? chrome_envelope_add_kernel(&self->envelope, buf_str(&self->scratch))
+			: 0;
+	return r < 0 ? r : chrome_envelope_close(&self->envelope, self->writer, replay);
 }
 
 static void free_sink(struct sink *sink)

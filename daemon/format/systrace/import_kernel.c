@@ -254,5 +254,5 @@ int import_kernel(struct systrace_parser *parser, const struct line *line, struc
 		if (kind->event[0] == line->event.text[0] &&
 		    str_equal(str_from(kind->event), line->event))
 			return kind->import(parser, line, task, kind);
-	return LINE_SKIPPED;
+	return str_equal(line->event, STR(LINE_NAME_EVENT)) ? LINE_READ : LINE_SKIPPED;
 }

@@ -5,6 +5,7 @@
 /* Comments through which weft's own files say more than the format can. */
 #define LINE_ESCAPES "# weft-escapes: \\xNN"
 #define LINE_PROCESS "# weft-process: " /* pid name */
+#define LINE_NAME_EVENT "weft_name"	/* an event that only repeats its thread's name */
 #define LINE_THREAD "# weft-thread: "	/* pid tid */
 #define LINE_SUMMARY "# weft-summary: " /* JSON */
 

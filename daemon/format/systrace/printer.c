@@ -124,9 +124,34 @@ static void add_task(struct buf *out, struct str side, const struct track *track
 	printer_add_signed(out, priority);
 }
 
+static void note_name(struct systrace_printer *printer, const struct track *track)
+{
+	if (is_idle(track))
+		return;
+
+	struct str name = track->name.len || !track->process ? track->name : track->process->name;
+	if (name.len && memchr(name.text, ' ', name.len))
+		ARRAY_AT(printer->tasks, track->index)->cut_short = track;
+}
+
+/* Perfetto ends the name in a field at its first space, and keeps the last name that it read. */
+void systrace_print_footer(struct systrace_printer *printer, struct buf *out)
+{
+	for (size_t i = 0; i < printer->tasks.len; i++) {
+		if (!printer->tasks.items[i].cut_short)
+			continue;
+		printer_start_line(printer, out, printer->tasks.items[i].cut_short, 0,
+				   printer->last_ns);
+		printer_add(out, STR(LINE_NAME_EVENT ": as on this line\n"));
+	}
+}
+
 static void print_scheduling(struct systrace_printer *printer, struct buf *out,
 			     const struct event *event, int64_t ts_ns)
 {
+	printer->last_ns = ts_ns;
+	note_name(printer, event->track);
+	note_name(printer, event->other);
 	if (!is_idle(event->other)) {
 		struct systrace_task *other = task_of(printer, out, event->other);
 

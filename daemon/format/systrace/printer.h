@@ -3,7 +3,8 @@
 #include "format/systrace/systrace.h"
 
 struct systrace_task {
-	struct buf columns; /* "comm-tid (pid) [", once it was needed */
+	struct buf columns;	       /* "comm-tid (pid) [", once it was needed */
+	const struct track *cut_short; /* itself, once a name with a space has been a field */
 	bool has_priority;
 	int16_t priority;
 };

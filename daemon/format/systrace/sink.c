@@ -385,6 +385,7 @@ static int on_finish(struct sink *sink, const struct replay *replay)
 	struct text_sink *text = CONTAINER_OF(sink, struct text_sink, sink);
 	struct buf *remark = &text->writer->remark;
 
+	systrace_print_footer(&text->printer, &text->writer->buf);
 	for (size_t i = 0; i < LOSS_COUNT; i++)
 		if (text->losses[i])
 			buf_printf(remark, "%s%s: %s",

@@ -14,6 +14,7 @@
 struct systrace_printer {
 	ARRAY(struct systrace_task) tasks; /* by track index */
 	struct map running;		   /* by CPU: the track last switched to */
+	int64_t last_ns;
 };
 
 /* Appends the comment lines that the text must start with. */
@@ -22,6 +23,8 @@ void systrace_print_header(struct buf *out);
  * TRACK_CPU, at `ts_ns` (at least 0). Returns false, and appends nothing, for any other event. */
 bool systrace_print_kernel(struct systrace_printer *printer, struct buf *out,
 			   const struct event *event, int64_t ts_ns);
+/* Appends the lines that the text must end with; often there are none. */
+void systrace_print_footer(struct systrace_printer *printer, struct buf *out);
 void systrace_printer_free(struct systrace_printer *printer);
 
 struct systrace_parser;

@@ -15,7 +15,8 @@
 static int open_event(struct perf_event_attr attr, const struct ring_plan *plan, uint32_t cpu)
 {
 	attr.size = sizeof(attr);
-	attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr.sample_type |=
+		PERF_SAMPLE_TIME | (attr.type == PERF_TYPE_TRACEPOINT ? 0 : PERF_SAMPLE_TID);
 	attr.sample_id_all = attr.use_clockid = true;
 	attr.clockid = CLOCK_MONOTONIC; /* tracepoints refuse CLOCK_BOOTTIME */
 	attr.inherit = attr.disabled = attr.enable_on_exec = plan->pid != RING_HOST;

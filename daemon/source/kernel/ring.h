@@ -44,7 +44,8 @@ struct rings {
 int rings_open(struct rings *rings, const struct ring_plan *plan);
 void rings_close(struct rings *rings);
 
-/* Every record has these: a sample at its start, any other at its end. */
+/* Every record has these: a sample at its start, any other at its end. Tracepoints name their
+ * threads themselves, so their rings have only the time, which costs the kernel less. */
 struct ring_origin {
 	int32_t pid, tid;
 	int64_t ts_ns;
@@ -63,6 +64,11 @@ static inline const void *ring_at(const struct ring *ring, uint64_t position)
 	return ring->data + (position & (ring->size - 1));
 }
 
+static inline size_t ring_origin_size(const struct ring *ring)
+{
+	return ring->tracepoint_count ? sizeof(int64_t) : sizeof(struct ring_origin);
+}
+
 /* Finds the time of the next record. Records are aligned, so no field of theirs wraps. */
 static inline bool ring_peek(const struct ring *ring, int64_t *ts_ns)
 {
@@ -71,9 +77,8 @@ static inline bool ring_peek(const struct ring *ring, int64_t *ts_ns)
 	if (ring->tail == ring->head)
 		return false;
 
-	size_t end = header->type == PERF_RECORD_SAMPLE
-			     ? sizeof(*header) + sizeof(struct ring_origin)
-			     : header->size;
+	size_t end = header->type == PERF_RECORD_SAMPLE ? sizeof(*header) + ring_origin_size(ring)
+							: header->size;
 	memcpy(ts_ns, ring_at(ring, ring->tail + end - sizeof(*ts_ns)), sizeof(*ts_ns));
 	return true;
 }

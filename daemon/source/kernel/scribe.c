@@ -169,14 +169,14 @@ void scribe_take(struct scribe *scribe, struct ring *ring, int64_t ts_ns)
 {
 	const struct perf_event_header *header = ring_take(ring);
 	const char *start = (const char *)(header + 1);
-	size_t len = header->size - sizeof(*header) - sizeof(struct ring_origin);
+	size_t origin_size = ring_origin_size(ring),
+	       len = header->size - sizeof(*header) - origin_size;
 	bool is_sample = header->type == PERF_RECORD_SAMPLE;
-	struct scribe_sample at = {
-		ring->cpu,
-		*(const struct ring_origin *)(is_sample ? start : start + len),
-		{ is_sample ? start + sizeof(struct ring_origin) : start, len },
-	};
+	struct scribe_sample at = { ring->cpu,
+				    .body = { is_sample ? start + origin_size : start, len } };
 
+	if (origin_size == sizeof(at.origin))
+		memcpy(&at.origin, is_sample ? start : start + len, sizeof(at.origin));
 	at.origin.ts_ns = ts_ns + scribe->clock_offset_ns;
 	switch (header->type) {
 	case PERF_RECORD_SAMPLE:

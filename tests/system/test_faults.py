@@ -1,0 +1,42 @@
+"""`weft explain` on real processes, each time with one fault whose culprit is known."""
+
+import json
+import subprocess
+
+import pytest
+from rogue import needs_root
+
+pytestmark = needs_root
+
+# The fault, then the process, span and state that must come first, and the way there.
+CULPRITS = [
+    ("sleep", "faults", "nap", "sleeping", 3),
+    ("mutex", "faults", "compact", "sleeping", 2),
+    ("hog", "hog", "(no span)", "holding the CPU", 2),
+    ("fsync", "faults", "fsync", "blocked on disk", 1),
+    ("loop", "faults", "hot loop", "running", 1),
+]
+
+
+@pytest.mark.parametrize("fault, process, span, state, hops", CULPRITS)
+def test_explain_names_the_culprit_first(weft, fault, process, span, state, hops):
+    kind = subprocess.check_output(["stat", "-fc", "%T", weft.tmp], text=True).strip()
+    if fault == "fsync" and kind in ("tmpfs", "ramfs"):
+        pytest.skip("needs a temporary folder on a disk")
+    weft.kernel = None
+    name = "out.json" if fault == "mutex" else "out.pftrace"
+    weft.run("record", "-o", name, "--", "faults", fault)
+
+    answer = json.loads(weft.run("explain", name, "--span", "request", "--json").stdout)
+    path = answer["path"]
+    assert (path[0]["process"], path[0]["name"]) == (process, span)
+    slowest = weft.run("query", name, "select max(dur) from slice where name = 'request'").stdout
+    assert sum(part["ns"] for part in path) == int(slowest.split()[1])
+
+    lines = weft.run("explain", name, "--span", "request").stdout.splitlines()
+    first = lines[next(i for i, line in enumerate(lines) if "critical path" in line) + 1]
+    assert f"{span} in {process}" in first
+    # A quick disk may take less time than handing it the pages does.
+    assert any(state in line and span in line for line in (lines if fault == "fsync" else [first]))
+    assert sum("waited for" in line for line in lines) == hops - 1
+    assert fault != "mutex" or "janitor" in first
