@@ -20,6 +20,18 @@ static void align_clocks(struct replay *replay, int64_t *offsets_ns)
 	}
 }
 
+/* Where a trace with no event both starts and ends. */
+static int64_t end_of_inputs(const struct trace *trace, const int64_t *offsets_ns)
+{
+	int64_t end_ns = 0;
+
+	for (size_t i = 0; i < trace->inputs.len; i++)
+		if (trace->inputs.items[i]->has_end)
+			end_ns = MAX(end_ns,
+				     time_add(trace->inputs.items[i]->end_ns, offsets_ns[i]));
+	return end_ns;
+}
+
 /* Looks at the first event, and moves all times up if its time is negative. */
 static int find_start(struct replay *replay, int64_t *offsets_ns)
 {
@@ -29,7 +41,7 @@ static int find_start(struct replay *replay, int64_t *offsets_ns)
 	merge_init(&merge, replay->trace, offsets_ns, repairs);
 
 	int r = merge_next(&merge);
-	int64_t first_ns = r > 0 ? merge.top->ts_ns : 0;
+	int64_t first_ns = r > 0 ? merge.top->ts_ns : end_of_inputs(replay->trace, offsets_ns);
 
 	merge_free(&merge);
 	replay->start_ns = replay->end_ns = MAX(first_ns, 0);

@@ -113,7 +113,7 @@ def test_an_empty_dump_says_why(weft):
     weft.daemon("--paused")
     assert "recording is stopped" in weft.run("dump", "-o", "a.json").stderr
     weft.run("start")
-    assert "no program" in weft.run("dump", "-o", "a.json").stderr
+    assert re.search("over 0 ns\n.*no program", weft.run("dump", "-o", "a.json").stderr)
     weft.puppet("spans 1")
     assert "filter left out" in weft.run("dump", "-o", "a.json", "--categories", "app").stderr
     assert re.search(r"wrote a.json.*2 events(.|\n)*perfetto", weft.run("dump", "-oa.json").stderr)
