@@ -145,14 +145,17 @@ struct event {
 		int64_t integer;
 		double real;
 	};
-	uint64_t key;	     /* from a source: a hash of all else that scopes `id` */
-	struct track *other; /* also, on the spans of an async lane, the thread that began it */
+	uint64_t key; /* from a source: a hash of all else that scopes `id` */
+	/* Also, on the spans of an async lane, the thread that began it. On a source's END there,
+	 * the thread that ended it. */
+	struct track *other;
 	uint32_t cpu;
 	int16_t priority; /* the kernel's, of `other` */
 	struct str lane;
 
 	/* To a sink only. */
-	struct track *ender;   /* on the END of an async span: the thread that ended it, or NULL */
+	/* On the END of an async span that a thread besides `other` ended: that thread. */
+	struct track *ender;
 	size_t begin_args_len; /* on an END: how much of `args` the begin brought */
 	/* The arrows that leave this BEGIN or INSTANT, and that reach this END or INSTANT. */
 	const uint64_t *flows_out, *flows_in;

@@ -132,11 +132,13 @@ void lanes_begin_async(struct pass *pass, struct row *row, const struct event *e
 void lanes_end_async(struct pass *pass, struct row *row, const struct event *event)
 {
 	struct row *lane = find_async(pass, event);
+	struct event end = *event;
 
+	end.other = event->track->kind == TRACK_THREAD ? event->track : NULL;
 	if (row->extra && row->extra->waiting.len)
 		flows_bind_waiting(pass, row, lane ? lane : row, BINDING_ASYNC_END);
 	if (lane)
-		spans_end(pass, lane, event);
+		spans_end(pass, lane, &end);
 	else
 		pass_repair(pass, REPAIR_STRAY_END);
 }

@@ -223,10 +223,23 @@ static bool uncover(struct pass *pass, struct row *row, const struct event *even
 	return true;
 }
 
+static __attribute__((noinline)) void end_by_thread(struct pass *pass, struct row *row,
+						    const struct event *event)
+{
+	if (!uncover(pass, row, event))
+		return;
+	if (row->track->kind == TRACK_ASYNC && event->other != row->top->other)
+		pass->end.ender = event->other;
+	pop(pass, row, event->flags & SPAN_FLAGS, event->args);
+	pass->end.ender = NULL;
+}
+
 void spans_end(struct pass *pass, struct row *row, const struct event *event)
 {
 	const struct frame *top = row->top;
 
+	if (UNLIKELY(event->other))
+		return end_by_thread(pass, row, event);
 	if (LIKELY(top && !top->whole && !row->extra &&
 		   (!event->site || event->site == top->site)) ||
 	    uncover(pass, row, event))

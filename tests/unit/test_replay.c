@@ -192,6 +192,8 @@ START_TEST(async_spans_pair_across_threads_and_nest_by_id)
 	       "r:1-6@r/0 r:2-8@r/1 in:3-5@r/0 n:4@r/0 r:7-9@r/0 q:9-9@row/0");
 	REPAIRS(STRAY_END, 1);
 	ck_assert_ptr_eq(witness.seen.items[2].other, thread(1));
+	ck_assert_ptr_eq(witness.seen.items[2].ender, thread(2));
+	ck_assert_ptr_null(witness.seen.items[0].ender);
 	finish();
 }
 END_TEST

@@ -84,6 +84,8 @@ static int on_event(struct sink *sink, const struct event *event)
 	describe_track(&line, event->track);
 	if (event->other)
 		describe_track(&line, event->other);
+	if (event->kind == EVENT_END && event->ender)
+		describe_track(&line, event->ender);
 	if (kernel)
 		buf_printf(&line, "cpu %u priority %d ", event->cpu, event->priority);
 	else if (exact)

@@ -68,6 +68,7 @@ static void see_end(struct witness *witness, struct witness_track *track, const 
 	}
 	span->dur_ns = event->dur_ns;
 	span->flags = event->flags;
+	span->ender = event->ender;
 	span->args_hash = str_hash(event->args, 0);
 	span->reaching += sum(event->flows_in, event->flows_in_len);
 }

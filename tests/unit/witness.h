@@ -6,7 +6,7 @@
 /* A span, instant, counter or kernel event, in the order of their starts. */
 struct sighting {
 	enum event_kind kind;
-	struct track *track, *other;
+	struct track *track, *other, *ender;
 	char name[32];
 	int64_t ts_ns, dur_ns;
 	uint64_t id;

@@ -77,6 +77,10 @@ static void leave_span(struct chrome_sink *self, const struct event *event)
 static void write_async(struct chrome_sink *self, const struct event *event, char phase)
 {
 	const struct track *thread = chrome_row(&self->descriptions, event->track)->thread;
+
+	if (phase == 'e' && event->ender && event->ender->process == event->track->process)
+		thread = event->ender;
+
 	struct chrome_row *row = chrome_row(&self->descriptions, thread ? thread : event->track);
 	const struct chrome_label *label = chrome_label(&self->descriptions, event->site, row);
 

@@ -222,7 +222,7 @@ enum extra_tag {
 					     /* Beside an event, or the definition of its name. */
 	EXTRA_LEVEL = PB_TAG(1, VARINT),     /* plus 1 */
 	EXTRA_ID = PB_TAG(2, VARINT),
-	EXTRA_THREAD = PB_TAG(3, VARINT), /* the uuid of the thread that began an async span */
+	EXTRA_THREAD = PB_TAG(3, VARINT), /* the uuid of who began or ended an async span */
 	/* One end of an arrow, as a TrackEvent, at the exact time that Perfetto does not keep. */
 	EXTRA_FLOW = PB_TAG(4, BYTES),
 	EXTRA_DELAY_NS = PB_TAG(5, VARINT), /* after the last timestamp of the sequence */

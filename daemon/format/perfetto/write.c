@@ -114,7 +114,7 @@ static inline bool try_short(struct encoder *encoder, const struct row *row,
 			     const struct event *event)
 {
 	if (event->kind == EVENT_END)
-		return !(event->flags & END_FLAGS) && !event->flows_in_len &&
+		return !(event->flags & END_FLAGS) && !event->flows_in_len && !event->ender &&
 		       event->args.len == event->begin_args_len &&
 		       !end_is_detailed(encoder, event) &&
 		       write_short(encoder, row, NULL, event->ts_ns, (struct str){ 0 });
@@ -185,6 +185,8 @@ static struct plan make_plan(struct encoder *encoder, const struct event *event)
 
 	if (event->kind == EVENT_BEGIN && event->track->kind == TRACK_ASYNC && event->other)
 		plan.thread_uuid = encoder_row(encoder, event->other)->uuid;
+	else if (event->kind == EVENT_END && event->ender)
+		plan.thread_uuid = encoder_row(encoder, event->ender)->uuid;
 	plan.row = &encoder->rows.items[event->track->index];
 	plan_site(encoder, &plan, event);
 	encoder->key_iids.len = 0;
@@ -269,7 +271,7 @@ static void add_extra(struct encoder *encoder, const struct plan *plan, const st
 	bool has_id = is_flow(event) || (event->kind == EVENT_BEGIN && is_numbered(event->track));
 	bool has_level = plan->named && !plan->label;
 
-	if (!has_id && !has_level)
+	if (!has_id && !has_level && !plan->thread_uuid)
 		return;
 
 	size_t extra = pb_open(out, PACKET_EXTRA);

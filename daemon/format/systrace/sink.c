@@ -125,6 +125,8 @@ static const struct track *speaker_of(struct text_sink *text, const struct event
 	state->is_named = true;
 	if (printer_is_thread(track))
 		return track;
+	if (event->kind == EVENT_END && event->ender && event->ender->process == process)
+		return event->ender;
 	if (track->kind == TRACK_ASYNC && event->other && event->other->process == process)
 		return event->other;
 	return state->main_thread ? state->main_thread : track;
