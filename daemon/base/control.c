@@ -63,7 +63,7 @@ int control_dial(const char *dir, const char *name, int patience_s)
 {
 	struct sockaddr_un address = control_address(dir, name);
 	struct timeval patience = { .tv_sec = patience_s };
-	struct ucred peer;
+	struct ucred peer = { .uid = (uid_t)-1 };
 	uid_t owner = 0;
 	int r = dir_check(dir, &owner);
 

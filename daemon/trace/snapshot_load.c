@@ -8,8 +8,8 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "trace/kernel/load.h"
 #include "trace/functions.h"
+#include "trace/kernel/load.h"
 #include "trace/points.h"
 #include "trace/snapshot_index.h"
 

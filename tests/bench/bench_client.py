@@ -46,13 +46,15 @@ def measure_forms(bench: Bench, pid: int) -> float:
     costs = {form: cost_ns(bench, form, events) for form, _, events, _ in FORMS}
     for form, name, _, target in FORMS:
         in_reads(bench, name, costs[form], target)
-    in_reads(bench, "WEFT_HIT, two threads on one counter", cost_ns(bench, "hit", 0, threads=2), 0.5)
+    shared_ns = cost_ns(bench, "hit", 0, threads=2)
+    in_reads(bench, "WEFT_HIT, two threads on one counter", shared_ns, 0.5)
     bench.record("span in a chain", cost_ns(bench, "chained", 2) / costs["span"], "x plain", 1.15)
 
     before = bench.cpu_s(pid)
     cost_ns(bench, "span", 2, 5 * COUNT)
     in_reads(bench, "daemon CPU per span", (bench.cpu_s(pid) - before) * 1e9 / (5 * COUNT), 0.5)
-    bench.record("plain spans in 64 MiB", status(bench)["events"]["kept"] / 1e6, "M events", None, 7.5)
+    kept = status(bench)["events"]["kept"]
+    bench.record("plain spans in 64 MiB", kept / 1e6, "M events", at_least=7.5)
 
     _, tail, worst = map(float, bench.run("events", "tail", COUNT).stdout.split())
     bench.record("span, p99.9", tail - bench.clock_ns, "ns")
@@ -96,7 +98,7 @@ def measure_start(bench: Bench) -> None:
     bench.run("weft", "clear")
     plain, traced = (bench.best_of(200, name).wall_s for name in ("./plain", "./traced"))
     check_count("start", status(bench)["events"]["kept"], 200)
-    bench.record("added to a process's start, first event and exit", (traced - plain) * 1e3, "ms", 0.3)
+    bench.record("added to a process's start and exit", (traced - plain) * 1e3, "ms", 0.3)
 
 
 def measure_peers(bench: Bench, span_ns: float, rate: float) -> None:

@@ -32,7 +32,7 @@ def measure_functions(bench: Bench) -> None:
         calls = re.findall(r"(\d+) +span$", bench.run("uftrace", "report").stdout, re.M)
         check_count("uftrace", int(calls[0]), CALLS)
         note = f"uftrace: {peer_ns:.3g} ns"
-        bench.record("traced C call, against uftrace", own_ns / peer_ns, "of its cost", 1 / 3, note=note)
+        bench.record("traced C call, of uftrace's", own_ns / peer_ns, "x", 1 / 3, note=note)
 
 
 def redis_rate(bench: Bench, *prefix: object) -> float:
@@ -61,7 +61,7 @@ def measure_redis(bench: Bench) -> None:
         check_count("redis", min(count_spans(bench, "write"), REQUESTS), REQUESTS)
         losses.append(100 * (1 - traced / plain))
     note = f"median of {PAIRS} pairs, from {min(losses):.1f} to {max(losses):.1f}"
-    bench.record("redis under --libc, throughput lost", statistics.median(losses), "%", 3, note=note)
+    bench.record("redis under --libc, rate lost", statistics.median(losses), "%", 3, note=note)
 
 
 def measure(bench: Bench) -> None:

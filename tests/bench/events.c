@@ -224,8 +224,8 @@ static int print_tail(long count)
 
 	double ns = (double)(weft_now() - start_ns) / (double)(before - start);
 	qsort(ticks, count, sizeof(*ticks), compare_ticks);
-	printf("%f %f %f\n", ns * ticks[count / 2], ns * ticks[count - 1 - count / 1000],
-	       ns * ticks[count - 1]);
+	uint32_t median = ticks[count / 2], tail = ticks[count - 1 - count / 1000];
+	printf("%f %f %f\n", ns * median, ns * tail, ns * ticks[count - 1]);
 	free(ticks);
 	return 0;
 }

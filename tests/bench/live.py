@@ -57,7 +57,8 @@ class Lttng:
             here / "peer_spans.c", "-llttng-ust", "-ldl", "-o", self.program,
         )
         self.daemon = bench.spawn("lttng-sessiond", "--no-kernel", "--quiet")
-        while subprocess.run(["lttng", "-n", "list"], env=bench.env, capture_output=True).returncode:
+        probe = ["lttng", "-n", "list"]
+        while subprocess.run(probe, env=bench.env, capture_output=True).returncode:
             time.sleep(0.1)
 
     def record(self, processes: int, spans: int) -> tuple[float, float]:

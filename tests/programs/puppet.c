@@ -91,7 +91,8 @@ static void carry_out(char *line)
 	} else if (!strcmp(line, "categories")) {
 		categories();
 	} else if (!strcmp(line, "begin") && depth < NESTING_MAX) {
-		open_spans[depth] = WEFT_BEGIN("app", "", WEFT_NAME(text), WEFT_ARG("depth", depth));
+		open_spans[depth] =
+			WEFT_BEGIN("app", "", WEFT_NAME(text), WEFT_ARG("depth", depth));
 		depth++;
 	} else if (!strcmp(line, "end") && depth) {
 		weft_end(open_spans[--depth]);

@@ -1,4 +1,5 @@
-/* showcase.c - uses every form in <weft.h> once. It is also compiled as C++, and with WEFT_DISABLE. */
+/* showcase.c - uses every form in <weft.h> once. It is also compiled as C++, and with WEFT_DISABLE.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,13 +26,15 @@ static void typed_arguments(void)
 	short small = -2;
 
 	WEFT_FUNCTION("app");
-	WEFT_SCOPE("db", "typed", WEFT_ARG("int", INT64_MIN), WEFT_ARG("uint", UINT64_MAX), WEFT_ARG("real", 1.5F),
-		   WEFT_ARG("bool", yes), WEFT_ARG("text", text), WEFT_ARG("pointer", &small), WEFT_ARG("short", small),
-		   WEFT_ARG("enum", colour), WEFT_ARG("bits", packed.bits), WEFT_ARG_TEXT("sized", "abcdef", 3));
+	WEFT_SCOPE("db", "typed", WEFT_ARG("int", INT64_MIN), WEFT_ARG("uint", UINT64_MAX),
+		   WEFT_ARG("real", 1.5F), WEFT_ARG("bool", yes), WEFT_ARG("text", text),
+		   WEFT_ARG("pointer", &small), WEFT_ARG("short", small), WEFT_ARG("enum", colour),
+		   WEFT_ARG("bits", packed.bits), WEFT_ARG_TEXT("sized", "abcdef", 3));
 	WEFT_SCOPE_DYNAMIC("http", text, WEFT_ARG("code", 200));
 	text[0] = 'X';
 #ifdef __cplusplus
-	WEFT_INSTANT("app", "temporary", WEFT_ARG("a", std::string(40, 'a').c_str()), WEFT_ARG("b", std::string("b")));
+	WEFT_INSTANT("app", "temporary", WEFT_ARG("a", std::string(40, 'a').c_str()),
+		     WEFT_ARG("b", std::string("b")));
 #endif
 }
 
@@ -102,7 +105,8 @@ static void after_the_fact(void)
 		WEFT_SCOPE("cpu_op", "forward", WEFT_ARG("step", i));
 	}
 	WEFT_COMPLETE("kernel", "second", start_ns + 2000, 1001, WEFT_ON(&stream));
-	WEFT_COMPLETE("kernel", "first", start_ns + 1000, 500, WEFT_ON(&stream), WEFT_ARG("stream", 7));
+	WEFT_COMPLETE("kernel", "first", start_ns + 1000, 500, WEFT_ON(&stream),
+		      WEFT_ARG("stream", 7));
 	WEFT_INSTANT("kernel", "fence", WEFT_AT(start_ns + 1700), WEFT_ON(&stream));
 }
 

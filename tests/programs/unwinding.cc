@@ -83,7 +83,7 @@ KEPT static void recurse(int levels)
 	__asm__ volatile("");
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): catcher() catches it
 {
 	catcher();
 	jumper();

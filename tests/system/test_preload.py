@@ -88,7 +88,8 @@ def test_plugins_at_one_address_keep_their_names_after_the_process_has_gone(weft
 def test_depth_and_duration_filters(weft):
     build(weft, "g++", "unwinding.cc", "-O2", "-o", "program")
     _, trace = record(weft, "--depth", "2", "--", "./program")
-    assert set(stacks(trace)) == {"main", *(f"main;{f}" for f in "catcher jumper inlined after".split())}
+    called = ("catcher", "jumper", "inlined", "after")
+    assert set(stacks(trace)) == {"main", *(f"main;{name}" for name in called)}
     _, trace = record(weft, "--min-duration", "250ms", "--", "./program", "slow")
     assert stacks(trace) == {"main": 1, "main;slow": 1}
     _, trace = record(weft, "--functions", "--", "./program", "recurse")
@@ -104,16 +105,16 @@ def test_a_third_party_library_is_traced_whole(weft):
     assert done.stdout == weft.call("./program").stdout
     parses, names = perfetto(
         weft.tmp / "out.pftrace",
-        "select depth, count(*) from slice where name glob '*basic_json*::parse<char const*' group by 1",
+        "select depth, count(*) from slice where name glob '*json*::parse<char const*' group by 1",
         """select count(distinct name) > 500, sum(name glob '_Z*' or name glob '*+0x*' or dur < 0)
            from slice where category = 'function'""",
     )
     assert (parses, names) == ([["1", "3"]], [["1", "0"]])
 
 
-@pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-D_FORTIFY_SOURCE=2", "-D_FILE_OFFSET_BITS=64"]])
+@pytest.mark.parametrize("flags", ["-O0", "-O2 -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64"])
 def test_blocking_calls_get_spans_and_the_same_results(weft, flags):
-    weft.call("cc", *flags, PROGRAMS / "blocking.c", "-pthread", "-o", "program")
+    weft.call("cc", *flags.split(), PROGRAMS / "blocking.c", "-pthread", "-o", "program")
     done, trace = record(weft, "--libc", "--", "./program")
     assert done.stdout == "640 11 -1 9\n" == weft.call("./program").stdout
     fd = events(trace, "X", "open")[0]["args"]["result"]
@@ -142,8 +143,9 @@ def test_redis_gives_the_same_answers_and_its_fsync_is_easy_to_find(weft):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     recorder = weft.spawn(
-        "weft", "record", "--libc", "-o", "out.pftrace", "--", "redis-server", "--bind", "127.0.0.1",
-        "--port", port, "--appendonly", "yes", "--appendfsync", "always", "--logfile", "redis.log",
+        "weft", "record", "--libc", "-o", "out.pftrace", "--", "redis-server",
+        "--bind", "127.0.0.1", "--port", port, "--logfile", "redis.log",
+        "--appendonly", "yes", "--appendfsync", "always",
     )
 
     def ask(*words):
@@ -153,7 +155,7 @@ def test_redis_gives_the_same_answers_and_its_fsync_is_easy_to_find(weft):
         wait_until(lambda: ask("ping") == "PONG")
         weft.call("redis-benchmark", "-p", port, "-t", "incr", "-n", 500, "-c", 10, "-q")
         assert ask("get", "counter:__rand_int__") == "500"
-        weft.call("redis-benchmark", "-p", port, "-t", "set", "-n", 1, "-c", 1, "-d", 64 << 20, "-q")
+        weft.call("redis-benchmark", "-p", port, "-t", "set", "-n", 1, "-c", 1, "-d", 64 << 20)
     finally:
         ask("shutdown", "nosave")
     assert recorder.wait(60) == 0
