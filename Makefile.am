@@ -21,6 +21,7 @@ LINT_CPPFLAGS =
 
 include include/local.am
 include client/local.am
+include client/python/local.am
 include daemon/local.am
 include systemd/local.am
 include tests/local.am

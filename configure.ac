@@ -54,6 +54,25 @@ AC_SEARCH_LIBS([dlopen], [dl])
 WEFT_LOADED_LIBRARY([libdw], [LIBDW], [the names of functions in stacks])
 WEFT_LOADED_LIBRARY([libtraceevent], [LIBTRACEEVENT], [wake-ups, disk waits and interrupts])
 
+AC_ARG_VAR([PYTHON], [the Python to build the weft module for])
+AC_ARG_WITH([python], [AS_HELP_STRING([--without-python], [leave out the Python module])])
+weft_python() { "$PYTHON" -c "import os, site, sys, sysconfig; print($[]1)" 2>&AS_MESSAGE_LOG_FD; }
+PYTHON_INCLUDE=$(weft_python 'sysconfig.get_path("include") * (sys.version_info >= (3, 11))')
+have_python=no
+AS_IF([test "$with_python" != no && test -f "$PYTHON_INCLUDE/Python.h"], [have_python=yes],
+	[test "$with_python" = yes], [AC_MSG_ERROR([the headers of Python 3.11 or later were not found])],
+	[AC_MSG_NOTICE([without the headers of Python 3.11 or later, the Python module is left out])])
+AM_CONDITIONAL([HAVE_PYTHON], [test "$have_python" = yes])
+AC_SUBST([PYTHON_INCLUDE])
+AC_SUBST([PYTHON_SUFFIX], [$(weft_python 'sysconfig.get_config_var("EXT_SUFFIX")')])
+dnl Below the prefix: where this Python looks, if it looks there at all.
+weft_prefix=$(test "$prefix" = NONE && prefix=$ac_default_prefix
+	test "$exec_prefix" = NONE && exec_prefix=$prefix; eval echo "$exec_prefix")
+weft_site=$(export weft_prefix; weft_python 'next((path for path in (
+	os.path.relpath(folder, os.getenv("weft_prefix")) for folder in site.getsitepackages())
+	if path.startswith("lib")), "lib/python%s/site-packages" % sysconfig.get_python_version())')
+AC_SUBST([pythonsitedir], ['${exec_prefix}'/$weft_site])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])

@@ -69,7 +69,7 @@ void weft_chain_end(weft_chain chain)
 		weft_chain_restore(none);
 }
 
-weft_chain weft_chain_child(void)
+static weft_chain new_child(bool in_task)
 {
 	static weft_site site = { .category = WIRE_OWN_CATEGORY,
 				  .name = "call",
@@ -80,9 +80,19 @@ weft_chain weft_chain_child(void)
 		return none;
 	child.parent = child.span;
 	child.span = new_id(SPAN_BITS);
-	if (weft_tls.thread->encoder.depth)
+	if (in_task || weft_tls.thread->encoder.depth)
 		mark_call(&site, child);
 	return child;
+}
+
+weft_chain weft_chain_child(void)
+{
+	return new_child(false);
+}
+
+weft_chain weft_site_chain_child(void)
+{
+	return new_child(true);
 }
 
 weft_chain weft_chain_enter(weft_chain chain)

@@ -126,6 +126,8 @@ WEFT_API void weft_chain_end(weft_chain chain);
 WEFT_API weft_chain weft_chain_get(void);
 /* The identity to hand to a callee. An arrow leads from the open span to where it is entered. */
 WEFT_API weft_chain weft_chain_child(void);
+/* The same, for a binding that has just emitted a WEFT_KIND_TASK_AIM. */
+WEFT_API weft_chain weft_site_chain_child(void);
 /* Joins a chain, unless it is none. Returns what to give weft_chain_restore() afterwards. */
 WEFT_API weft_chain weft_chain_enter(weft_chain chain);
 WEFT_API void weft_chain_restore(weft_chain saved);

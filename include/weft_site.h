@@ -48,7 +48,13 @@ enum weft_kind {
 	WEFT_KIND_FLOW_IN,
 	WEFT_KIND_STEP,
 	WEFT_KIND_HIT,
-	WEFT_KIND_QUESTION
+	WEFT_KIND_QUESTION,
+	/* For coroutines. The value stands for a task, and a WEFT_TYPE_TRACK names the rows of all
+	 * tasks. One task's spans nest, whatever runs on its thread in between. */
+	WEFT_KIND_TASK_BEGIN,
+	WEFT_KIND_TASK_END,
+	WEFT_KIND_TASK_INSTANT,
+	WEFT_KIND_TASK_AIM /* the thread's next flow or call lies in the task's open span, if any */
 };
 
 enum weft_type {

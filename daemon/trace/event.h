@@ -124,6 +124,7 @@ enum event_flag {
 	EVENT_CLOSES_FLOW =
 		1 << 5,		/* from a source: no later IN joins the OUT that this IN joins */
 	EVENT_ON_LANE = 1 << 6, /* from a source: this INSTANT lies in async span (`key`, `id`) */
+	EVENT_AIMS = 1 << 7, /* with that: it is not shown, but the track's next flow lies there */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

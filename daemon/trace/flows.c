@@ -136,6 +136,13 @@ void flows_add(struct pass *pass, struct row *row, const struct event *event)
 {
 	struct origin origin = join(pass, event);
 
+	if (row->extra && row->extra->aims) {
+		struct row *lane =
+			map_get(&pass->async_rows, row->extra->aim_key, row->extra->aim_id);
+
+		row->extra->aims = false;
+		return bind_flow(pass, lane ? lane : row, event, &origin);
+	}
 	if (!(event->flags & EVENT_BINDS_NEXT))
 		return bind_flow(pass, target_of(pass, row, event), event, &origin);
 

@@ -147,6 +147,12 @@ void lanes_instant(struct pass *pass, struct row *row, const struct event *event
 {
 	struct row *lane = find_async(pass, event);
 
+	if (event->flags & EVENT_AIMS) {
+		row_extra(row)->aims = true;
+		row->extra->aim_key = scoped_key(event->track->input, event->key);
+		row->extra->aim_id = event->id;
+		return;
+	}
 	if (!lane) {
 		lane = take_async_lane(pass, row, event);
 		return_lane(lane);

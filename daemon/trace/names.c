@@ -21,6 +21,9 @@ static struct name read_name(const struct wire_entry *entry, const char *start)
 	name.unit = take_string(&name.tail);
 	name.site.line = entry->number;
 	name.site.level = MIN(entry->level, LEVEL_COMMERCIAL);
+	/* A task's events are the public form of nested async ones. */
+	if (entry->kind >= WEFT_KIND_TASK_BEGIN && entry->kind <= WEFT_KIND_TASK_INSTANT)
+		name.entry.kind += WIRE_KIND_NESTED_BEGIN - WEFT_KIND_TASK_BEGIN;
 	return name;
 }
 

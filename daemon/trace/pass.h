@@ -68,6 +68,8 @@ struct row_extra {
 	/* On the track that gave a span to a lane. */
 	struct row *last_lane;
 	uint64_t last_lane_ordinal;
+	bool aims; /* after an EVENT_AIMS, at this async span */
+	uint64_t aim_key, aim_id;
 };
 
 /* The state of one track. */

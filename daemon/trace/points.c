@@ -116,8 +116,10 @@ static void interpret_nested(const struct chunk_pool *pool, const struct name *n
 	static const enum event_kind kinds[] = { EVENT_ASYNC_BEGIN, EVENT_ASYNC_END,
 						 EVENT_INSTANT };
 
-	event->kind = kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
-	event->flags = event->kind == EVENT_INSTANT ? EVENT_ON_LANE : 0;
+	bool aims = name->entry.kind == WEFT_KIND_TASK_AIM;
+
+	event->kind = aims ? EVENT_INSTANT : kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
+	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : 0) | (aims ? EVENT_AIMS : 0);
 	event->lane = row ? row->site.name : (struct str){ 0 };
 	event->key = ~str_hash(row ? event->lane : name->site.category, 1 + pool->process->index);
 }
@@ -142,7 +144,8 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 		event->lane = row ? row->site.name : (struct str){ 0 };
 		return true;
 	}
-	if (kind >= WIRE_KIND_NESTED_BEGIN && kind <= WIRE_KIND_NESTED_INSTANT) {
+	if ((kind >= WIRE_KIND_NESTED_BEGIN && kind <= WIRE_KIND_NESTED_INSTANT) ||
+	    kind == WEFT_KIND_TASK_AIM) {
 		interpret_nested(pool, name, row, event);
 		return true;
 	}

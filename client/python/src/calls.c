@@ -1,0 +1,274 @@
+/* calls.c - a span for every call on a thread, as the interpreter's profile function.
+ * A generator or coroutine is called each time that it resumes, so these always nest. */
+#include "module.h"
+
+#if PY_VERSION_HEX < 0x030c0000
+#define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
+#define PyUnstable_Code_GetExtra _PyCode_GetExtra
+#define PyUnstable_Code_SetExtra _PyCode_SetExtra
+#endif
+
+/* Past this many, a function's name travels with each call, and leaves the library's table alone.
+ */
+#define SITES_MAX 50000
+#define BUILTINS 4096
+#define RECENT 1024
+
+struct function {
+	weft_site site;	      /* with no name if it is one of weft's own */
+	const void *identity; /* its code, or its PyMethodDef */
+	const char *short_name;
+	bool is_inline;
+	bool starts_work; /* by now, its thread and process have their names */
+	char strings[];
+};
+
+struct call {
+	const void *frame, *builtin;
+	weft_span span;
+};
+
+struct stack {
+	PyObject_HEAD struct call *calls;
+	size_t depth, room;
+};
+
+bool calls_traced;
+
+static weft_site python_calls = { .category = "python.call", .name = "", .kind = WEFT_KIND_SPAN };
+static weft_site builtin_calls = { .category = "python.builtin",
+				   .name = "",
+				   .kind = WEFT_KIND_SPAN };
+static struct function *builtins[BUILTINS];
+static struct function *recent[RECENT]; /* quicker to search than a code object's extras */
+static Py_ssize_t extra_index;
+static size_t site_count;
+
+static size_t slot_of(const void *identity, size_t slots)
+{
+	return ((uintptr_t)identity * UINT64_C(0x9e3779b97f4a7c15) >> 40) % slots;
+}
+
+static void function_free(void *memory)
+{
+	struct function *function = memory;
+
+	if (function && recent[slot_of(function->identity, RECENT)] == function)
+		recent[slot_of(function->identity, RECENT)] = NULL;
+	free(function);
+}
+
+/* Takes `description`, from weft._support: a name or None, a file and a line. */
+static struct function *function_new(const weft_site *kind, const void *identity,
+				     const char *short_name, PyObject *description)
+{
+	const char *name, *file;
+	struct function *function = NULL;
+	int line;
+
+	if (description && PyArg_ParseTuple(description, "yyi", &name, &file, &line))
+		function = malloc(sizeof(*function) + strlen(name) + strlen(file) +
+				  strlen(short_name) + 3);
+	if (function) {
+		char *file_at = stpcpy(function->strings, name) + 1;
+		char *short_at = stpcpy(file_at, file) + 1;
+
+		stpcpy(short_at, short_name);
+		function->site = (weft_site){ .category = kind->category,
+					      .name = *name ? function->strings : NULL,
+					      .file = file_at,
+					      .line = (uint32_t)line,
+					      .kind = WEFT_KIND_SPAN };
+		function->identity = identity;
+		function->short_name = short_at;
+		function->is_inline = ++site_count > SITES_MAX;
+		function->starts_work = false;
+	}
+	PyErr_Clear();
+	Py_XDECREF(description);
+	return function;
+}
+
+static COLD struct function *find_python(PyCodeObject *code)
+{
+	void *extra = NULL;
+
+	PyUnstable_Code_GetExtra((PyObject *)code, extra_index, &extra);
+	if (!extra) {
+		struct function *made = function_new(&python_calls, code, "",
+						     module_ask("describe_code", "(O)", code));
+
+		if (!made || PyUnstable_Code_SetExtra((PyObject *)code, extra_index, made) < 0) {
+			PyErr_Clear();
+			free(made);
+			return NULL;
+		}
+		made->starts_work = !PyUnicode_CompareWithASCIIString(code->co_name, "run");
+		extra = made;
+	}
+	return recent[slot_of(code, RECENT)] = extra;
+}
+
+static struct function *python_function(PyFrameObject *frame)
+{
+	PyCodeObject *code = PyFrame_GetCode(frame);
+	struct function *function = recent[slot_of(code, RECENT)];
+
+	Py_DECREF(code);
+	return LIKELY(function && function->identity == code) ? function : find_python(code);
+}
+
+/* The names are compared because some extensions free a definition and reuse its memory. */
+static struct function *builtin_function(PyObject *callable)
+{
+	if (!PyCFunction_Check(callable))
+		return NULL;
+
+	const PyMethodDef *definition = ((PyCFunctionObject *)callable)->m_ml;
+	struct function **slot = &builtins[slot_of(definition, BUILTINS)];
+
+	if (UNLIKELY(!*slot || (*slot)->identity != definition ||
+		     strcmp((*slot)->short_name, definition->ml_name) != 0)) {
+		struct function *made =
+			function_new(&builtin_calls, definition, definition->ml_name,
+				     module_ask("describe_builtin", "(O)", callable));
+
+		/* The library stores a name once, however often it is displaced here. */
+		site_count -= *slot && made;
+		free(*slot);
+		*slot = made;
+	}
+	return *slot;
+}
+
+static COLD bool grow(struct stack *stack)
+{
+	size_t room = 2 * stack->room + 64;
+	struct call *calls = realloc(stack->calls, room * sizeof(*calls));
+
+	if (calls) {
+		stack->calls = calls;
+		stack->room = room;
+	}
+	return calls;
+}
+
+static inline void push(struct stack *stack, weft_site *kind, struct function *function,
+			const void *frame, const void *builtin)
+{
+	struct loan loan;
+
+	if (UNLIKELY(stack->depth == stack->room) && !grow(stack))
+		return;
+
+	struct call *call = &stack->calls[stack->depth++];
+	*call = (struct call){ frame, builtin, 0 };
+	if (UNLIKELY(!function || !function->site.name))
+		return;
+	chain_lend(&loan);
+	if (LIKELY(!function->is_inline))
+		call->span = weft_site_begin(&function->site);
+	else
+		call->span = weft_site_begin_with(
+			kind, (weft_arg[]){ WEFT_NAME(function->site.name), WEFT_LAST_ });
+	chain_return(&loan);
+}
+
+/* A return that is not the innermost call's: its frame began before tracing did, or greenlets have
+ * switched, which leaves the calls in between behind. */
+static COLD void unwind(struct stack *stack, const void *frame, const void *builtin)
+{
+	size_t depth = stack->depth;
+
+	while (depth && (stack->calls[depth - 1].frame != frame ||
+			 stack->calls[depth - 1].builtin != builtin))
+		depth--;
+	while (depth && stack->depth >= depth)
+		weft_end(stack->calls[--stack->depth].span);
+}
+
+static inline void pop(struct stack *stack, const void *frame, const void *builtin)
+{
+	if (LIKELY(stack->depth && stack->calls[stack->depth - 1].frame == frame &&
+		   stack->calls[stack->depth - 1].builtin == builtin))
+		weft_end(stack->calls[--stack->depth].span);
+	else
+		unwind(stack, frame, builtin);
+}
+
+static inline void enter_python(struct stack *stack, PyFrameObject *frame)
+{
+	struct function *function = weft_site_on(&python_calls) ? python_function(frame) : NULL;
+
+	if (UNLIKELY(function && function->starts_work))
+		place_refresh(PyThreadState_Get());
+	push(stack, &python_calls, function, frame, NULL);
+}
+
+static int profile(PyObject *object, PyFrameObject *frame, int what, PyObject *argument)
+{
+	struct stack *stack = (struct stack *)object;
+
+	if (what == PyTrace_CALL)
+		enter_python(stack, frame);
+	else if (what == PyTrace_RETURN)
+		pop(stack, frame, NULL);
+	else if (what == PyTrace_C_CALL)
+		push(stack, &builtin_calls,
+		     weft_site_on(&builtin_calls) ? builtin_function(argument) : NULL, frame,
+		     frame);
+	else
+		pop(stack, frame, frame);
+	return 0;
+}
+
+static void stack_free(struct stack *stack)
+{
+	free(stack->calls);
+	PyObject_Free(stack);
+}
+
+/* Puts back the profile function, when a program restores what sys.getprofile() gave it. */
+static PyObject *stack_call(PyObject *stack, PyObject *Py_UNUSED(args),
+			    PyObject *Py_UNUSED(keywords))
+{
+	PyEval_SetProfile(profile, stack);
+	Py_RETURN_NONE;
+}
+
+static PyTypeObject stack_type = {
+	PyVarObject_HEAD_INIT(NULL, 0).tp_name = "weft._weft.Stack",
+	.tp_basicsize = sizeof(struct stack),
+	.tp_dealloc = (destructor)stack_free,
+	.tp_call = stack_call,
+};
+
+/* threading.setprofile() calls it with a new thread's first event. */
+static PyObject *trace_calls(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	PyObject *frame = NULL, *event, *argument;
+
+	if (!PyArg_ParseTuple(args, "|O!OO", &PyFrame_Type, &frame, &event, &argument))
+		return NULL;
+
+	PyObject *stack = PyType_GenericAlloc(&stack_type, 0);
+	if (!stack)
+		return NULL;
+	calls_traced = true;
+	PyEval_SetProfile(profile, stack);
+	if (frame)
+		enter_python((struct stack *)stack, (PyFrameObject *)frame);
+	Py_DECREF(stack);
+	Py_RETURN_NONE;
+}
+
+PyMethodDef calls_functions[] = { { "trace_calls", trace_calls, METH_VARARGS }, { 0 } };
+
+int calls_setup(void)
+{
+	extra_index = PyUnstable_Eval_RequestCodeExtraIndex(function_free);
+	if (extra_index >= 0)
+		return PyType_Ready(&stack_type);
+	PyErr_SetString(PyExc_ImportError, "too many tools keep data on code objects");
+	return -1;
+}

@@ -1,0 +1,101 @@
+"""`python -m weft`."""
+
+import pytest
+from harness import events, load_json
+from python_harness import names, parents, python, write
+
+
+def trace_calls(weft, *program, status=0):
+    done = weft.call(*python("-m", "weft", "-o", "out.json", *program), status=status)
+    return load_json(weft.tmp / "out.json"), done
+
+
+def test_calls_generators_and_coroutines_nest(weft):
+    trace, done = trace_calls(weft, write(weft, """
+        import contextlib, time, weft
+        def leaf(): time.sleep(0)
+        def numbers():
+            yield leaf()
+            yield leaf()
+        class Pause:
+            def __await__(self): yield
+        async def waiter():
+            await Pause()
+            leaf()
+        def fails(): raise KeyError
+        @contextlib.contextmanager
+        def wrapped():
+            with weft.span("wrapped"): yield
+        def main():
+            for _ in numbers(): pass
+            coroutine = waiter()
+            for _ in range(2):
+                with contextlib.suppress(StopIteration): coroutine.send(None)
+            with contextlib.suppress(KeyError): fails()
+            with weft.span("own"), wrapped(): leaf()
+        main()
+    """))
+    found = parents(weft)
+    assert [parent for name, parent in found if name == "leaf"] == [
+        "numbers", "numbers", "waiter", "own",
+    ]
+    assert found.count(("numbers", "main")) == 3 and found.count(("waiter", "coroutine.send")) == 2
+    assert {("time.sleep", "leaf"), ("fails", "main"), ("own", "main")} <= set(found)
+    assert events(trace, "b", "wrapped")[0]["ts"] < events(trace, "X", "leaf")[-1]["ts"]
+    assert events(trace, "X", "leaf")[-1]["ts"] < events(trace, "e", "wrapped")[0]["ts"]
+    assert not [e for e in events(trace, "X") if e.get("args")] and "repair" not in done.stderr
+
+
+def test_recursion_past_the_limit_is_counted_and_harms_nothing(weft):
+    trace, done = trace_calls(weft, write(weft, """
+        import sys
+        sys.setrecursionlimit(50_000)
+        def down(n): return n and down(n - 1)
+        def after(): pass
+        def main(): down(30_000), after()
+        main()
+    """))
+    assert 240 < len(events(trace, "X", "down")) < 250 and "lost" in done.stderr
+    assert ("after", "main") in parents(weft)
+
+
+def test_threads_and_children_are_traced(weft):
+    trace, _ = trace_calls(weft, "--categories=*,-python.builtin", write(weft, """
+        import multiprocessing, subprocess, sys, threading
+        def work(): pass
+        if __name__ == "__main__":
+            for method in ("fork", "spawn"):
+                child = multiprocessing.get_context(method).Process(target=work, name=method)
+                child.start(), child.join()
+            subprocess.run([sys.executable, "-c", "def work(): pass\\nwork()"], check=True)
+            threading.Thread(target=work, name="loader").start()
+    """))
+    assert len({e["pid"] for e in events(trace, "X", "work")}) == 4
+    assert names(trace, "process") >= {"program.py", "fork", "spawn"}
+    assert "loader" in names(trace, "thread")
+    assert {e["cat"] for e in events(trace, "X")} == {"python.call"}
+
+
+@pytest.mark.parametrize("program", [["shown.py"], ["-m", "shown"]])
+def test_a_program_runs_as_it_would_alone(weft, program):
+    write(weft, """
+        import sys
+        print(sys.argv, sys.path[0], __name__, __file__, sorted(globals()))
+        def fails(): raise KeyError("on purpose")
+        fails()
+    """, "shown.py")
+    alone = weft.call(*python(*program, "-o", "x"), status=1)
+    trace, traced = trace_calls(weft, *program, "-o", "x", status=1)
+    assert traced.stdout == alone.stdout and events(trace, "X", "fails")
+    assert alone.stderr[alone.stderr.index("shown.py") :] in traced.stderr
+    assert "weft/__main__" not in traced.stderr
+
+
+def test_without_a_file_it_needs_a_daemon(weft):
+    command = python("-m", "weft", write(weft, "def work(): print('ran')\nwork()"))
+    refused = weft.call(*command, status=3)
+    assert "-o FILE" in refused.stderr and not refused.stdout
+    assert "No such file" in weft.call(*python("-m", "weft", "absent.py"), status=2).stderr
+    weft.daemon()
+    assert weft.call(*command).stdout == "ran\n"
+    assert len(events(weft.dump(), "X", "work")) == 1
