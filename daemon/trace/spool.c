@@ -225,7 +225,7 @@ int input_add(struct input *input, const struct event *event)
 	if (parts)
 		at = pack_parts(at, parts, event);
 	input->has_flows |= is_flow(event);
-	source->added += 1 + (event->kind == EVENT_COMPLETE);
+	source->added += !(event->flags & EVENT_AIMS) + (event->kind == EVENT_COMPLETE);
 	spool->stream.events++;
 	spool->stream.start_ns = MIN(spool->stream.start_ns, ts_ns);
 	return sorter_add(&spool->sorter, ts_ns, rank_of(spool, event),

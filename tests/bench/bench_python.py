@@ -9,6 +9,8 @@ from live import check_count, weftd
 from python_costs import CALLS, ROUNDS, SPANS
 from run import Bench
 
+OUTPUT = ("-o", "out.pftrace", "--kernel=none")
+
 
 def costs(bench: Bench, *command: object, kind: str) -> Any:
     script = bench.source / "tests/bench/python_costs.py"
@@ -21,7 +23,7 @@ def recorded(bench: Bench, name: str) -> int:
 
 
 def measure_spans(bench: Bench, python: str) -> None:
-    on = costs(bench, "weft", "record", "-o", "out.pftrace", "--", python, kind="spans")
+    on = costs(bench, "weft", "record", *OUTPUT, "--", python, kind="spans")
     check_count("Python spans", recorded(bench, "work"), ROUNDS * SPANS)
     note = f"{on['span']:.0f} ns; the lock {on['lock']:.0f} ns"
     bench.record("Python span / with lock", on["span"] / on["lock"], "x", at_most=1.25, note=note)
@@ -41,7 +43,7 @@ def added_ns(bench: Bench, python: str, *tracer: object) -> float:
 
 
 def measure_calls(bench: Bench, python: str, has_peer: bool) -> None:
-    own = added_ns(bench, python, "weft", "-o", "out.pftrace")
+    own = added_ns(bench, python, "weft", *OUTPUT)
     check_count("Python calls", recorded(bench, "fib"), ROUNDS * CALLS)
     bench.record("python -m weft, added to a call", own, "ns")
     if not has_peer:

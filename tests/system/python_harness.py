@@ -57,7 +57,7 @@ def write(weft, source, name="program.py"):
 def record(weft, source, *options, **variables):
     """Runs a program under `weft record`. Returns its trace, which is also out.json."""
     command = python(write(weft, source), **variables)
-    done = weft.run("record", "-o", "out.json", *options, "--", *command)
+    done = weft.run("record", "-o", "out.json", "--kernel=none", *options, "--", *command)
     assert not re.search("Traceback|Warning|warning|repair", done.stderr), done.stderr
     return load_json(weft.tmp / "out.json")
 

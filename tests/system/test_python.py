@@ -73,7 +73,7 @@ def test_any_value_is_safe(weft):
         for _ in range(3):
             weft.instant("n\\udc80")
             weft.instant(7)
-        weft.flow_out(Hostile())
+        weft.flow_out(Hostile()), weft.flow_in(Hostile())
     """)
     found = args_of(trace, "X", "values")[0]
     assert found.pop("long").endswith("é…") and found.pop("huge").startswith("0x")

@@ -6,7 +6,8 @@ from python_harness import names, parents, python, write
 
 
 def trace_calls(weft, *program, status=0):
-    done = weft.call(*python("-m", "weft", "-o", "out.json", *program), status=status)
+    command = python("-m", "weft", "-o", "out.json", "--kernel=none", *program)
+    done = weft.call(*command, status=status)
     return load_json(weft.tmp / "out.json"), done
 
 

@@ -29,6 +29,9 @@ static struct str bind_to_lane(struct chrome_sink *self, const struct event *eve
 	row->slice_ended = true;
 	chrome_add_string(chrome_extra(self, STR("lane")),
 			  is_ending ? STR("ending") : STR("begun"));
+	/* Tasks take turns on a thread, so its latest async span may be another's. */
+	chrome_add_hex(chrome_extra(self, STR("id2")), event->track->index);
+	chrome_add_hex(chrome_extra(self, STR("id")), lane->async_id);
 	return row->place;
 }
 

@@ -220,6 +220,23 @@ static int add_async(struct chrome_builder *builder, const struct chrome_fields 
 	return add_with_flows(builder, fields, event);
 }
 
+/* In weft's own files, a flow in an async span says which. */
+static int aim_flow(struct chrome_builder *builder, const struct chrome_fields *fields,
+		    const struct event *flow)
+{
+	struct str lane_id = chrome_arg_text(fields->weft, STR("id2"));
+	struct chrome_fields local = { .id_is_local = true };
+	struct event aim = { .kind = EVENT_INSTANT,
+			     .flags = EVENT_ON_LANE | EVENT_AIMS,
+			     .ts_ns = flow->ts_ns,
+			     .track = flow->track,
+			     .site = flow->site,
+			     .id = chrome_id_bits(chrome_arg_text(fields->weft, STR("id"))),
+			     .key = scope_of(&local, flow, lane_id) };
+
+	return lane_id.len ? input_add(builder->input, &aim) : 0;
+}
+
 static int add_flow(struct chrome_builder *builder, const struct chrome_fields *fields,
 		    enum event_kind kind, struct event *event)
 {
@@ -243,7 +260,9 @@ static int add_flow(struct chrome_builder *builder, const struct chrome_fields *
 
 	if (builder->last_whole.track == event->track && builder->last_whole.ts_ns == event->ts_ns)
 		event->dur_ns = tie_to(builder->last_whole.dur_ns);
-	return add_in_place(builder, fields, event);
+
+	int r = lane.len ? aim_flow(builder, fields, event) : 0;
+	return r < 0 ? r : add_in_place(builder, fields, event);
 }
 
 static struct track *find_counter(struct chrome_builder *builder,

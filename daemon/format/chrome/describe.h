@@ -23,6 +23,7 @@ struct chrome_row {
 	ARRAY(struct chrome_open_span) open;
 	bool slice_ended;	    /* since the innermost open span began */
 	const struct track *thread; /* of an async lane: whose pid and tid its events carry */
+	uint64_t async_id;	    /* of a lane: the caller's, for the spans now on it */
 	uint32_t instant_flows;	    /* still to come for the latest instant */
 };
 

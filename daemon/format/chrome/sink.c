@@ -89,6 +89,8 @@ static void write_async(struct chrome_sink *self, const struct event *event, cha
 	chrome_add_hex(self->out, event->track->index);
 	CHROME_ADD(self->out, "}");
 	chrome_add_hex(chrome_extra(self, STR("id")), event->id);
+	if (phase == 'b')
+		chrome_row(&self->descriptions, event->track)->async_id = event->id;
 	if (phase == 'e') {
 		chrome_end_event(self, (struct str){ 0 });
 		return;
