@@ -97,6 +97,7 @@ int paths_find(struct paths *paths, struct trace *trace, const struct filter *fi
 	if (r >= 0)
 		r = finish(&paths->median, &windows[1], trace);
 	paths->has_scheduler = windows[0].has_scheduler || windows[1].has_scheduler;
+	paths->has_wakeups = windows[0].has_wakeups || windows[1].has_wakeups;
 	window_free(&windows[0]);
 	window_free(&windows[1]);
 	return r;

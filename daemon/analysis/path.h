@@ -46,7 +46,7 @@ struct paths {
 	struct path chosen, median;
 	struct lexicon names; /* of their processes and spans */
 	struct replay replay;
-	bool has_scheduler;
+	bool has_scheduler, has_wakeups;
 };
 
 /* Finds the paths of the two spans called `name` that instances_pick() chose with `filter`.

@@ -162,6 +162,7 @@ static void add_switch(struct window *window, const struct event *event)
 
 static void add_wakeup(struct window *window, const struct event *event)
 {
+	window->has_wakeups = true;
 	if (!is_thread(event->other))
 		return;
 

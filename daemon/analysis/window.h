@@ -65,7 +65,7 @@ struct window {
 	struct journal journal;
 	struct span_instance found;
 	uint64_t found_position; /* of its ENTRY_END */
-	bool has_scheduler;
+	bool has_scheduler, has_wakeups;
 
 	ARRAY(struct window_track *) tracks;
 	ARRAY(struct window_cpu) cpus;

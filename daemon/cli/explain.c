@@ -90,6 +90,22 @@ static void print_route(const struct paths *paths)
 	}
 }
 
+static void print_blind_spot(const struct paths *paths)
+{
+	const struct path *path = &paths->chosen;
+	enum path_state largest = path->parts.len ? path->parts.items[0]->state : PATH_WORKING;
+
+	if (!paths->has_scheduler)
+		puts("\nWith no scheduler data, this rests on spans and flows alone "
+		     "(record with --kernel sched).");
+	else if (largest == PATH_RUNNABLE)
+		puts("\nWhat had the CPU meanwhile is not in the trace "
+		     "(record as root with --kernel sched, to see every process).");
+	else if (largest == PATH_SLEEPING && !paths->has_wakeups)
+		puts("\nWith no wake-ups in the trace, sleeping may also be waiting for a disk or for "
+		     "another thread (record as root).");
+}
+
 static void print_text(const struct paths *paths, uint64_t count)
 {
 	printf("%s: %s, ", TEXT_SAFE(str_from(span_name)),
@@ -104,9 +120,7 @@ static void print_text(const struct paths *paths, uint64_t count)
 	print_parts(paths);
 	print_own_states(paths);
 	print_route(paths);
-	if (!paths->has_scheduler)
-		puts("\nWith no scheduler data, this rests on spans and flows alone "
-		     "(record with --kernel sched).");
+	print_blind_spot(paths);
 }
 
 static void add_hop(cJSON *object, const struct paths *paths, const struct path_hop *hop)
@@ -156,6 +170,7 @@ static void print_json(const struct paths *paths, uint64_t count)
 	answer_json_member(&json, "count", cJSON_CreateNumber((double)count));
 	answer_json_member(&json, "rank", cJSON_CreateNumber((double)rank));
 	answer_json_member(&json, "scheduler_data", cJSON_CreateBool(paths->has_scheduler));
+	answer_json_member(&json, "wakeup_data", cJSON_CreateBool(paths->has_wakeups));
 	add_path(&json, paths, &paths->chosen, "span", "path");
 	add_path(&json, paths, &paths->median, "median", "median_path");
 	answer_json_end(&json);

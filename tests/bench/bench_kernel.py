@@ -50,8 +50,8 @@ def measure(bench: Bench) -> None:
 
     perf = ("unshare", "-m", "sh", "-c", MOUNT, "sh", "perf", "sched", "record", "-q", "-o", "data")
     perf_cpu_s, perf_wall_s = least(bench, *perf, "--", *PINGPONG)
-    # perf's own start and end are left out, though weft's are not.
     perf_size = (bench.tmp / "data").stat().st_size / SWITCHES
+    # perf's own start and end are left out, though weft's are not.
     perf_cpu_s -= least(bench, *perf, "--", "pingpong", 0)[0]
     perf_ns = (perf_cpu_s - bare_cpu_s) / SWITCHES * 1e9
     bench.record("perf sched record: slowdown", perf_wall_s / bare_wall_s, "x")

@@ -1,7 +1,9 @@
 """`weft explain` on real processes, each time with one fault whose culprit is known."""
 
 import json
+import os
 import subprocess
+import sys
 
 import pytest
 from rogue import needs_root
@@ -40,3 +42,25 @@ def test_explain_names_the_culprit_first(weft, fault, process, span, state, hops
     assert any(state in line and span in line for line in (lines if fault == "fsync" else [first]))
     assert sum("waited for" in line for line in lines) == hops - 1
     assert fault != "mutex" or "janitor" in first
+
+
+def test_a_hog_outside_the_command_is_named_only_when_sched_is_asked_for(weft):
+    weft.kernel = None
+    pinned = ["taskset", "-c", max(os.sched_getaffinity(0))]
+    # It takes the CPU for a tenth of a second as soon as the command tells it to.
+    os.mkfifo(weft.tmp / "go")
+    script = (
+        "import os, time\n"
+        "os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(9))\n"
+        "open('/proc/self/comm', 'w').write('outsider'); go = os.open('go', os.O_RDWR)\n"
+        "print(flush=True)\n"
+        "while os.read(go, 1):\n"
+        "    end = time.monotonic() + 0.1\n"
+        "    while time.monotonic() < end: pass\n"
+    )
+    assert weft.spawn(*pinned, sys.executable, "-c", script).stdout.readline()
+    victim = [*pinned, "chrt", "-f", "1", "sh", "-c", "weft span job -- sh -c 'echo > go'; :"]
+    for options, culprit in (([], "waiting for a CPU"), (["--kernel", "sched"], "in outsider")):
+        weft.run("record", "-o", "out.pftrace", *options, "--", *victim)
+        text = weft.run("explain", "out.pftrace", "--span", "job").stdout
+        assert culprit in text and ("outsider" in text) == bool(options)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, PROGRAMS, SOURCE, events, load_json, perfetto, wait_until
-from rogue import ALICE, needs_root, user
+from rogue import ALICE, Control, needs_root, user
 
 PINGPONG = BUILD / "tests/bench/pingpong"
 TRACING = "/sys/kernel/tracing"
@@ -168,6 +168,8 @@ def test_an_ordinary_user_gets_their_own_tree_and_one_line_on_the_rest(weft):
     assert lives == [("sh",), ("faults",)]
     asleep = "select 1 from thread_state join slice s using (tid) where s.name = 'doze'"
     assert query(weft, asleep + " and state = 'S' and thread_state.dur >= 45e6", **home) == [(1,)]
+    weft.run("record", "-o", "out.pftrace", "--", "faults", "threads", **options)
+    assert "no wake-ups" in weft.run("explain", "out.pftrace", "--span", "doze", **options).stdout
     record(weft, "--kernel", "stacks", "--", "faults", "loop", **options)
     functions = query(weft, "select distinct function, module from frame", **home)
     assert "shop::burn(long)" in dict(functions) and "[kernel]" not in dict(functions).values()
@@ -193,8 +195,7 @@ def test_the_hosts_kernel_events_are_for_admins(weft):
     text = weft.run("dump", "-o", "-", "--format", "json", **options).stdout
     assert "hers" in text and "sched_switch" not in text and "mem.rss" not in text
     assert weft.status(**options)["events"]["emitted"] == 1
-    asked = weft.run("record", "--kernel", "sched", "--duration", "1ms", status=1, **options)
-    assert "admins" in asked.stderr
+    assert "admins" in Control(weft, ALICE).ask("capture", kernel="sched")["error"]
 
 
 def perf_descriptors(daemon):
@@ -210,15 +211,19 @@ def test_sources_follow_start_stop_and_the_config_file_and_cost_nothing_while_of
     assert "traceevent" not in Path(f"/proc/{daemon.pid}/maps").read_text()
     weft.run("start", "--kernel", "irq,sched")
     assert weft.status()["kernel"] == "sched,irq" and perf_descriptors(daemon)
-    assert Path(f"/proc/{daemon.pid}/mounts").read_text().count("tracefs") == mounts.count("tracefs")
+    its_mounts = Path(f"/proc/{daemon.pid}/mounts").read_text()
+    assert its_mounts.count("tracefs") == mounts.count("tracefs")
     weft.run("stop")
     assert weft.status()["kernel"] == "none" and not perf_descriptors(daemon)
     weft.run("start")
     config.write_text("kernel = Mem\n")
     daemon.send_signal(signal.SIGHUP)
     wait_until(lambda: weft.status()["kernel"] == "mem")
-    record(weft, "--kernel", "sched", "--duration", "50ms")
-    assert query(weft, "select count(*) > 0 from sched_slice") == [(1,)]
+    control = Control(weft, 0)
+    assert control.ask("capture", kernel="sched") == {}
+    assert weft.status()["kernel"] == "sched,mem"
+    assert b"kernel: cpus" in control.ask("cut")["file"].read()
+    assert "sched_switch" not in weft.dump().get("systemTraceEvents", "")
     assert weft.status()["kernel"] == "mem"
 
 
@@ -266,5 +271,6 @@ def test_the_drop_in_grants_enough_for_wake_ups_and_interrupts(weft):
     rights += ["--inh-caps=+perfmon", "--ambient-caps=+perfmon"]
     env = {**options["env"], "CREDENTIALS_DIRECTORY": str(options["cwd"])}
     command = ["weft", "record", "--kernel", "sched,irq", "-o", "out.txt", "--", "sleep", "0.05"]
-    assert "warning" not in weft.call("setpriv", *rights, *command, env=env, cwd=options["cwd"]).stderr
+    done = weft.call("setpriv", *rights, *command, env=env, cwd=options["cwd"])
+    assert "warning" not in done.stderr
     assert "sched_waking: comm=sleep" in (options["cwd"] / "out.txt").read_text()

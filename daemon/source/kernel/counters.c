@@ -100,26 +100,35 @@ static void read_process(struct round *round, struct task *task)
 	write_changes(round, task, group->counts, now, whole);
 }
 
-static uint64_t read_pressure(struct round *round, unsigned source, const char *name)
-{
-	uint64_t us;
-
-	if (round->counters->sources & source &&
-	    procfs_number(load(round, mem_printf("/proc/pressure/%s", name)), "total=", &us))
-		return us * NS_PER_US;
-	return UNKNOWN;
-}
-
+/* The kernel gives a total since boot, which would be drawn as a flat line. */
 static void read_host(struct round *round)
 {
+	static const char *const names[] = { "cpu", "memory", "io" };
 	struct counters *counters = round->counters;
-	uint64_t now[KERNEL_COUNTERS];
+	uint64_t now[KERNEL_COUNTERS], total_us;
 
 	memset(now, 0xff, sizeof(now));
-	now[COUNTER_CPU_PRESSURE] = read_pressure(round, KERNEL_SOURCE_MEM, "cpu");
-	now[COUNTER_MEMORY_PRESSURE] = read_pressure(round, KERNEL_SOURCE_MEM, "memory");
-	now[COUNTER_IO_PRESSURE] = read_pressure(round, KERNEL_SOURCE_IO, "io");
-	write_changes(round, NULL, counters->host, now, counters->round == counters->whole_round);
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		size_t which = COUNTER_CPU_PRESSURE + i;
+		struct stall *last = &counters->stalls[i];
+		uint64_t interval_us = (round->ts_ns - last->ts_ns) / NS_PER_US;
+
+		if (!(counters->sources &
+		      (which == COUNTER_IO_PRESSURE ? KERNEL_SOURCE_IO : KERNEL_SOURCE_MEM)) ||
+		    !procfs_number(load(round, mem_printf("/proc/pressure/%s", names[i])),
+				   "total=", &total_us)) {
+			last->ts_ns = 0;
+			continue;
+		}
+		if (last->ts_ns && interval_us)
+			now[which] =
+				MIN(100, ((total_us - last->total_us) * 100 + interval_us / 2) /
+						 interval_us);
+		*last = (struct stall){ round->ts_ns, total_us };
+	}
+	/* A share needs two readings, so the round after a whole one is whole too. */
+	write_changes(round, NULL, counters->host, now,
+		      counters->round - counters->whole_round <= 1);
 }
 
 /* Later ones are told by the kernel as they start. */

@@ -11,6 +11,10 @@ struct counters {
 	uint64_t round,
 		whole_round; /* from the latter on, each value is written once in any case */
 	uint64_t host[KERNEL_COUNTERS];
+	struct stall {
+		int64_t ts_ns;
+		uint64_t total_us;
+	} stalls[KERNEL_COUNTERS - COUNTER_CPU_PRESSURE];
 };
 
 /* Reads every watched process. With `whole` it also writes what has not changed, as it does

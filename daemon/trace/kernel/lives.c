@@ -145,6 +145,7 @@ struct track *lives_track(struct lives *lives, const struct kernel_record *threa
 
 	if (!track)
 		track = process_thread(process, (int32_t)thread->thread.tid);
+	track->real_tid = (int32_t)thread->thread.tid;
 
 	int64_t *named_ns = map_get(&lives->named, track->index, 0);
 

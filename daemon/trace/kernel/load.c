@@ -19,9 +19,9 @@ static const struct {
 	[COUNTER_WRITTEN] = { "io.written", "bytes" },
 	[COUNTER_DISK_READ] = { "io.disk.read", "bytes" },
 	[COUNTER_DISK_WRITTEN] = { "io.disk.written", "bytes" },
-	[COUNTER_CPU_PRESSURE] = { "pressure.cpu", "ns" },
-	[COUNTER_MEMORY_PRESSURE] = { "pressure.memory", "ns" },
-	[COUNTER_IO_PRESSURE] = { "pressure.io", "ns" },
+	[COUNTER_CPU_PRESSURE] = { "pressure.cpu", "%" },
+	[COUNTER_MEMORY_PRESSURE] = { "pressure.memory", "%" },
+	[COUNTER_IO_PRESSURE] = { "pressure.io", "%" },
 };
 
 struct module {
