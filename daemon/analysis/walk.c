@@ -15,8 +15,9 @@ struct place {
 	ARRAY(struct span) spans;
 	enum path_state state;
 	uint32_t cpu;
-	uint32_t process; /* its name, once needed */
-	size_t leg;	  /* its position among the legs plus 1, or 0 */
+	struct place *waker; /* the thread that will end its sleep, or NULL */
+	uint32_t process;    /* its name, once needed */
+	size_t leg;	     /* its position among the legs plus 1, or 0 */
 };
 
 /* A track that the leg below is waiting for. */
@@ -267,6 +268,9 @@ static void undo(struct walk *walk, const struct entry *entry)
 	} else if (entry->kind == ENTRY_STATE) {
 		place->state = entry->other;
 		place->cpu = entry->cpu;
+		place->waker = NULL;
+	} else if (entry->kind == ENTRY_WAKES) {
+		walk->places[entry->other].waker = place;
 	}
 }
 
@@ -307,6 +311,11 @@ static void run(struct walk *walk, struct window *window)
 
 	size_t depth = root->spans.len;
 	follow(walk, root, TIME_NEVER, false);
+	/* A span that another process ends, as `weft span` does, may end while its thread sleeps.
+	 */
+	for (struct place *next;
+	     (next = top(walk)->place->waker) && !next->leg && walk->len < LEGS_MAX;)
+		follow(walk, next, TIME_NEVER, false);
 	while (root->spans.len >= depth && journal_pop(&window->journal, &entry)) {
 		advance(walk, entry.ts_ns);
 		undo(walk, &entry);

@@ -19,6 +19,16 @@
 #define FAULT_US 100000
 #define DIRTY_MIB 32
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* The search for leaks would be one more process in the tree. */
+int __lsan_is_turned_off(void)
+{
+	return 1;
+}
+#endif
+
 static void check(long result)
 {
 	if (result < 0) {
