@@ -333,7 +333,7 @@ static __attribute__((noinline)) int next_of_any_kind(struct chunk_stream *self,
 		}
 	}
 	decoder->last_ns = event->ts_ns;
-	decoder->dirty = event->kind > EVENT_END || event->args.len;
+	decoder->dirty = event->kind > EVENT_END || event->args.len || event->flags;
 	return 1;
 }
 

@@ -30,6 +30,11 @@ struct counts {
 	uint64_t kept, overwritten, lost;
 };
 
+/* From the first time, and up to but not including the second. */
+struct period {
+	int64_t from_ns, until_ns;
+};
+
 /* One life of a process, or a device that groups virtual tracks. */
 struct process {
 	uint32_t index; /* dense, from 0 */
@@ -47,6 +52,7 @@ struct process {
 	struct counts counts;
 	struct input *input;
 	struct process *owner; /* of a device, or NULL */
+	struct period period; /* for a filter that goes by that */
 	bool selected;	       /* by the filter of the latest replay */
 };
 
@@ -125,6 +131,7 @@ enum event_flag {
 		1 << 5,		/* from a source: no later IN joins the OUT that this IN joins */
 	EVENT_ON_LANE = 1 << 6, /* from a source: this INSTANT lies in async span (`key`, `id`) */
 	EVENT_AIMS = 1 << 7, /* with that: it is not shown, but the track's next flow lies there */
+	EVENT_UNTOLD = 1 << 8, /* from a snapshot: later chunks do not say that this BEGIN is open */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

@@ -139,8 +139,10 @@ void lanes_end_async(struct pass *pass, struct row *row, const struct event *eve
 		flows_bind_waiting(pass, row, lane ? lane : row, BINDING_ASYNC_END);
 	if (lane)
 		spans_end(pass, lane, &end);
-	else
+	else if (!pass->plan.carry || !carry_takes_end(pass->plan.carry, event))
 		pass_repair(pass, REPAIR_STRAY_END);
+	else if (pass->plan.fills_carry)
+		carry_end(pass->plan.carry, event);
 }
 
 void lanes_instant(struct pass *pass, struct row *row, const struct event *event)

@@ -121,8 +121,11 @@ static void end_process(struct pass *pass, const struct process *process)
 
 static void end_input(struct pass *pass, const struct pass_input *input)
 {
-	for (struct row *row = input->rows; row; row = row->next_of_input)
+	for (struct row *row = input->rows; row; row = row->next_of_input) {
+		if (pass->plan.fills_carry)
+			carry_row(pass->plan.carry, row);
 		spans_abandon(pass, row);
+	}
 }
 
 static void fire_timer(struct pass *pass)
@@ -315,8 +318,10 @@ static void pass_free(struct pass *pass)
 
 int pass_run(const struct plan *plan)
 {
+	static const uint64_t none = UINT64_MAX;
 	struct replay *replay = plan->replay;
 	struct pass pass = {
+		.left_out = plan->carry && !plan->fills_carry ? plan->carry->left_out.items : &none,
 		.plan = *plan,
 		.phase = plan->sink ? PHASE_BEFORE : PHASE_FIRST,
 		.due_ns = TIME_NEVER,

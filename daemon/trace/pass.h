@@ -8,6 +8,7 @@
  *
  * Pairing depends on neither the sink nor the window, so every pass numbers events alike. */
 #pragma once
+#include "trace/carry.h"
 #include "trace/foresight.h"
 #include "trace/heap.h"
 #include "trace/merge.h"
@@ -21,6 +22,7 @@ struct frame {
 	int64_t start_ns;
 	int64_t limit_ns; /* the end of the innermost whole span at or around it */
 	uint64_t ordinal;
+	uint64_t number; /* among the spans, whatever the filter */
 	uint64_t id;
 	const struct site *site; /* a copy of its own, if that has no index */
 	struct track *other;
@@ -30,6 +32,8 @@ struct frame {
 	uint16_t depth;
 	bool whole; /* it came as an EVENT_COMPLETE */
 	bool shown; /* it passes the filter, the window apart */
+	bool is_left_out; /* for the carry */
+	bool is_untold;
 	bool has_chain;
 	struct chain chain;
 };
@@ -113,6 +117,8 @@ struct plan {
 	const int64_t *offsets_ns; /* by input */
 	struct sink *sink;	   /* NULL in a first pass */
 	struct foresight *foresight;
+	struct carry *carry;
+	bool fills_carry; /* instead of leaving out what is in it */
 	bool with_ends, with_arrows; /* in the foresight */
 	int64_t from_ns, to_ns;	     /* the window, both included */
 	struct progress *progress;
@@ -128,6 +134,8 @@ struct pass {
 	int64_t due_ns; /* of the first timer */
 	int64_t end_ns; /* of the inputs that have ended */
 	uint64_t ordinal;
+	uint64_t spans;
+	const uint64_t *left_out; /* the number of the next span to leave out */
 	struct heap timers;
 	ARRAY(struct row *) rows; /* by track */
 	ARRAY(struct pass_process) processes;
@@ -166,6 +174,15 @@ static inline void pass_repair(struct pass *pass, enum repair repair)
 	pass->plan.replay->repairs[repair]++;
 }
 
+static inline bool pass_is_in_period(const struct pass *pass, const struct process *process)
+{
+	const struct filter *filter = pass->plan.selection->filter;
+	const struct period *period = process ? &process->period : &filter->period;
+
+	return !filter->by_period ||
+	       (pass->now_ns >= period->from_ns && pass->now_ns < period->until_ns);
+}
+
 static inline bool pass_shows(struct pass *pass, const struct row *row, const struct site *site,
 			      const struct chain *chain)
 {
@@ -173,7 +190,7 @@ static inline bool pass_shows(struct pass *pass, const struct row *row, const st
 
 	if (LIKELY(!selection->by_event) || !row->selected)
 		return row->selected;
-	return selection_has_event(selection, row->track->kind == TRACK_CPU ? NULL : site, chain);
+	return pass_is_in_period(pass, site ? row->track->process : NULL) && selection_has_event(selection, row->track->kind == TRACK_CPU ? NULL : site, chain);
 }
 
 /* spans.c. All act at pass->now_ns. */

@@ -99,13 +99,19 @@ static struct track *instant_track(struct chunk_pool *pool, const struct name *n
 	return track;
 }
 
+/* The same in every snapshot, so that an async span can begin in one and end in the next. */
+static uint64_t seed_of(const struct process *process)
+{
+	return process->real_pid ? (uint64_t)process->real_pid << 32 : 1 + process->index;
+}
+
 static uint64_t async_key(struct chunk_pool *pool, struct name *name, bool named,
 			  const struct event *event)
 {
 	if (name->key && !named)
 		return name->key;
 
-	uint64_t key = str_hash(event->site->name, 1 + pool->process->index);
+	uint64_t key = str_hash(event->site->name, seed_of(pool->process));
 	name->key = named ? 0 : key;
 	return key;
 }
@@ -121,7 +127,7 @@ static void interpret_nested(const struct chunk_pool *pool, const struct name *n
 	event->kind = aims ? EVENT_INSTANT : kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
 	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : 0) | (aims ? EVENT_AIMS : 0);
 	event->lane = row ? row->site.name : (struct str){ 0 };
-	event->key = ~str_hash(row ? event->lane : name->site.category, 1 + pool->process->index);
+	event->key = ~str_hash(row ? event->lane : name->site.category, seed_of(pool->process));
 }
 
 bool points_interpret(struct chunk_pool *pool, struct name *name, const struct wire_view *view,
@@ -184,6 +190,7 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 	case WIRE_KIND_BEGIN:
 	case WIRE_KIND_END:
 		event->kind = kind == WIRE_KIND_BEGIN ? EVENT_BEGIN : EVENT_END;
+		event->flags = EVENT_UNTOLD;
 		return true;
 	case WIRE_KIND_CHAIN_OUT:
 	case WIRE_KIND_CHAIN_IN:

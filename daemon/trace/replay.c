@@ -129,6 +129,23 @@ static int run_first_pass(struct plan *plan)
 	return r;
 }
 
+/* What it leaves out changes where flows lie, so this comes before the first pass. */
+static int fill_carry(const struct plan *plan)
+{
+	struct replay trial = *plan->replay;
+	struct plan search = { .replay = &trial,
+			       .selection = plan->selection,
+			       .offsets_ns = plan->offsets_ns,
+			       .carry = plan->carry,
+			       .fills_carry = true };
+
+	carry_open(plan->carry);
+
+	int r = pass_run(&search);
+	carry_close(plan->carry);
+	return r;
+}
+
 static int run_passes(struct plan *plan, const struct filter *filter)
 {
 	struct replay *replay = plan->replay;
@@ -179,6 +196,9 @@ int replay_run(struct trace *trace, const struct filter *filter, struct sink *si
 
 	int r = find_start(&replay, offsets_ns);
 
+	plan.carry = filter->carry;
+	if (!r && plan.carry)
+		r = fill_carry(&plan);
 	if (!r)
 		r = run_passes(&plan, filter);
 	if (result)

@@ -42,7 +42,7 @@ static ALWAYS_INLINE void pop(struct pass *pass, struct row *row, unsigned flags
 		flows_bind_waiting(pass, row, row, BINDING_END);
 	if (LIKELY(frame->shown))
 		handover_end(pass, row, frame, frame->flags | flags, args);
-	else
+	else if (!frame->is_left_out)
 		pass->plan.replay->filtered += 2;
 	if (UNLIKELY(!frame->site->index))
 		free((void *)frame->site);
@@ -120,7 +120,11 @@ static ALWAYS_INLINE void push(struct pass *pass, struct row *row, const struct 
 	if (event->chain)
 		frame->chain = *event->chain;
 	buf_add(&row->args, event->args.text, event->args.len);
-	frame->shown = pass_shows(pass, row, event->site, event->chain);
+	frame->number = ++pass->spans;
+	frame->is_untold = event->flags & EVENT_UNTOLD;
+	frame->is_left_out = frame->number == *pass->left_out;
+	pass->left_out += frame->is_left_out;
+	frame->shown = !frame->is_left_out && pass_shows(pass, row, event->site, event->chain);
 	if (LIKELY(frame->shown)) {
 		row->depth++;
 		row->instant = 0;

@@ -1,0 +1,35 @@
+/* carry.h - takes the spans that are open at the end of one file over to the next. One thread.
+ * A span is then in one file only, the one in which it ends, with its true start.
+ *
+ * For each file: carry_into() its trace, replay that with the carry in the filter, carry_advance().
+ * The trace has one input, a snapshot. */
+#pragma once
+#include "trace/trace.h"
+
+#define CARRY_MAX 65536 /* spans that do not nest on a thread; more are written as unfinished */
+
+struct carried;
+struct frame;
+struct row;
+
+/* All zeros is an empty one. */
+struct carry {
+	/* The next file does not follow on from this one, so an end may be missed. Only the spans
+	 * that their threads tell of again are left for it. */
+	bool has_gap;
+	ARRAY(struct carried *) before, after;
+	ARRAY(uint64_t) left_out; /* the numbers of frames; in order, after carry_close() */
+};
+
+void carry_free(struct carry *carry);
+/* Adds what the file before left over. Returns 0 or -errno. */
+int carry_into(const struct carry *carry, struct trace *trace);
+void carry_advance(struct carry *carry);
+
+/* For the replay, which finds them in a pass of its own. */
+void carry_open(struct carry *carry);
+void carry_row(struct carry *carry, const struct row *row);
+void carry_end(struct carry *carry, const struct event *end);
+void carry_close(struct carry *carry);
+/* Threads are drained one by one, so the begin of this async end may be in the next file. */
+bool carry_takes_end(const struct carry *carry, const struct event *end);

@@ -1,0 +1,264 @@
+#include "trace/reel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/units.h"
+#include "trace/snapshot_file.h"
+#include "trace/snapshot_index.h"
+
+#define NOTCH_BYTES (256 * KIB)
+
+/* The latest that is known of a process. Its losses are those of all that is on the reel. */
+struct member {
+	struct stored head, hits_head;
+	struct buf names, hits;
+	size_t chunks_left; /* in the snapshot that is being wound */
+};
+
+/* A length that the reel can be cut back to. */
+struct notch {
+	off_t size;
+	uint64_t events;
+};
+
+struct reel {
+	struct snapshot_file file;
+	ARRAY(struct notch) notches;
+	struct map members;
+	uint64_t events, lost; /* in the file's chunks; and elsewhere */
+	struct clock_table clock;
+	int64_t end_ns;
+	int error;
+
+	int fd; /* the snapshot that is being wound */
+	struct snapshot_index index;
+	size_t next;
+	union {
+		struct stored head;
+		char bytes[sizeof(struct stored) + WIRE_CHUNK_SIZE];
+	} chunk;
+};
+
+int reel_new(struct reel **out)
+{
+	int fd = file_scratch(file_scratch_dir());
+
+	if (fd < 0)
+		return fd;
+	*out = MEM_NEW(struct reel);
+	(*out)->file.fd = fd;
+	(*out)->fd = -1;
+	return 0;
+}
+
+static void member_free(struct member *member)
+{
+	buf_free(&member->names);
+	buf_free(&member->hits);
+	free(member);
+}
+
+static void unload(struct reel *reel)
+{
+	file_close(&reel->fd);
+	snapshot_index_free(&reel->index);
+	reel->index = (struct snapshot_index){ 0 };
+	reel->next = 0;
+}
+
+void reel_free(struct reel *reel)
+{
+	if (!reel)
+		return;
+	unload(reel);
+	map_for_each (entry, &reel->members)
+		member_free(entry->value);
+	map_free(&reel->members);
+	free(reel->notches.items);
+	close(reel->file.fd);
+	free(reel);
+}
+
+static int read_body(int fd, struct chunk_place place, struct buf *out)
+{
+	out->len = 0;
+
+	int r = file_read_at(fd, buf_reserve(out, place.size), place.size, place.offset);
+	out->len = r < 0 ? 0 : place.size;
+	return r;
+}
+
+static int add_member(struct reel *reel, const struct indexed_process *process)
+{
+	struct member *member = map_get(&reel->members, process->source, 0);
+
+	if (!member)
+		map_put(&reel->members, process->source, 0, member = MEM_NEW(struct member));
+
+	int r = read_body(reel->fd, process->names, &member->names);
+	if (r == 0)
+		r = read_body(reel->fd, process->hits, &member->hits);
+
+	uint64_t lost_before = stored_counts(&member->head).lost;
+	member->head = (struct stored){ STORED_PROCESS, process->source, member->names.len,
+					.process = process->head };
+	member->head.process.lost_evicted += lost_before;
+	member->hits_head = (struct stored){ STORED_HITS, process->source, member->hits.len };
+	return r;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+	const struct indexed_chunk *a = left, *b = right;
+
+	return (a->place.offset > b->place.offset) - (a->place.offset < b->place.offset);
+}
+
+int reel_load(struct reel *reel, int fd)
+{
+	struct snapshot_index *index = &reel->index;
+
+	reel->fd = fd;
+
+	int r = snapshot_index_read(index, fd, &reel->clock);
+	for (size_t i = 0; r == 0 && i < index->processes.len; i++)
+		r = add_member(reel, &index->processes.items[i]);
+	for (size_t i = 0; r == 0 && i < index->chunks.len; i++)
+		r = map_get(&reel->members, index->chunks.items[i].source, 0) ? 0 : -EBADMSG;
+	if (r < 0) {
+		unload(reel);
+		return r;
+	}
+	for (size_t i = 0; i < index->chunks.len; i++)
+		((struct member *)map_get(&reel->members, index->chunks.items[i].source, 0))
+			->chunks_left++;
+	/* The order in which they were drained is the nearest to that of their times. */
+	if (index->chunks.len)
+		qsort(index->chunks.items, index->chunks.len, sizeof(*index->chunks.items),
+		      compare_offsets);
+	reel->lost += index->gone.lost;
+	reel->end_ns = index->end_ns;
+	return 0;
+}
+
+static void wind_chunk(struct reel *reel, const struct indexed_chunk *chunk)
+{
+	struct member *member = map_get(&reel->members, chunk->source, 0);
+	size_t size = stored_head_size(STORED_CHUNK) + chunk->place.size;
+	int r = file_read_at(reel->fd, &reel->chunk, size, chunk->place.offset);
+	struct counts counts = r < 0 ? (struct counts){ 0 } : stored_counts(&reel->chunk.head);
+
+	member->chunks_left--;
+	if (r == 0)
+		r = file_write_at(reel->file.fd, &reel->chunk, size, reel->file.size);
+	if (r < 0) {
+		reel->error = r;
+		member->head.process.lost_evicted += counts.kept + counts.lost;
+		return;
+	}
+	reel->file.size += (off_t)size;
+	reel->events += counts.kept + counts.lost;
+}
+
+bool reel_wind(struct reel *reel, int64_t bytes)
+{
+	for (size_t first = reel->next;
+	     reel->next < reel->index.chunks.len && (reel->next == first || reel->file.size < bytes);) {
+		if (reel->file.size / NOTCH_BYTES >= (off_t)reel->notches.len)
+			ARRAY_PUSH(reel->notches, (struct notch){ reel->file.size, reel->events });
+		wind_chunk(reel, &reel->index.chunks.items[reel->next++]);
+	}
+	if (reel->next < reel->index.chunks.len)
+		return true;
+	unload(reel);
+	return false;
+}
+
+/* They go after the chunks, where the next chunk will write over them. */
+static int put_members(const struct reel *reel)
+{
+	struct snapshot_file tail = reel->file;
+
+	map_for_each (entry, &reel->members) {
+		const struct member *member = entry->value;
+		struct stored head = member->head;
+
+		if (member->chunks_left)
+			head.process.ended_ns = TIME_NEVER;
+		snapshot_file_put(&tail, &head, member->names.data);
+		if (member->hits.len)
+			snapshot_file_put(&tail, &member->hits_head, member->hits.data);
+	}
+	return snapshot_file_end(&tail, reel->lost, &reel->clock, reel->end_ns);
+}
+
+int reel_snapshot(struct reel *reel)
+{
+	int r = reel->clock.len ? put_members(reel) : -ENODATA;
+
+	/* On a full disk the latest events make way for the names. */
+	while (r < 0 && reel->notches.len) {
+		struct notch notch = reel->notches.items[--reel->notches.len];
+
+		reel->error = r;
+		reel->lost += reel->events - notch.events;
+		reel->events = notch.events;
+		reel->file.size = notch.size;
+		r = put_members(reel);
+	}
+	if (r < 0)
+		return r;
+
+	int fd = fcntl(reel->file.fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? -errno : fd;
+}
+
+void reel_clear(struct reel *reel, bool as_lost)
+{
+	struct map staying = { 0 };
+
+	reel->lost = as_lost ? reel_events(reel) : 0;
+	map_for_each (entry, &reel->members) {
+		struct member *member = entry->value;
+		struct stored_process *process = &member->head.process;
+
+		process->lost_evicted = 0;
+		process->skip_lost = process->lost_unplaced;
+		if (member->chunks_left)
+			map_put(&staying, entry->a, 0, member);
+		else
+			member_free(member);
+	}
+	map_free(&reel->members);
+	reel->members = staying;
+	reel->events = reel->notches.len = 0;
+	reel->file.size = 0;
+	if (ftruncate(reel->file.fd, 0) < 0)
+		reel->error = -errno;
+}
+
+int64_t reel_size(const struct reel *reel)
+{
+	return reel->file.size;
+}
+
+uint64_t reel_events(const struct reel *reel)
+{
+	uint64_t events = reel->events + reel->lost;
+
+	map_for_each (entry, &reel->members)
+		events += stored_counts(&((const struct member *)entry->value)->head).lost;
+	return events;
+}
+
+int reel_take_error(struct reel *reel)
+{
+	int error = reel->error;
+
+	reel->error = 0;
+	return error;
+}

@@ -1,0 +1,26 @@
+/* reel.h - joins the snapshots of one capture into one, in a scratch file. One thread.
+ * Memory follows the number of processes. Events for which the disk has no room are counted as
+ * lost. Errors are -errno. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+struct reel;
+
+int reel_new(struct reel **out);
+void reel_free(struct reel *reel); /* accepts NULL */
+
+/* Takes the next snapshot. The one before must have been wound to its end. */
+int reel_load(struct reel *reel, int fd);
+/* Moves its chunks onto the reel until that holds `bytes`. Returns true if some are left. */
+bool reel_wind(struct reel *reel, int64_t bytes);
+
+/* Returns the descriptor of a snapshot of what the reel holds, good until the reel changes. */
+int reel_snapshot(struct reel *reel);
+/* Empties the reel. With `as_lost` its events are counted as lost in what follows. */
+void reel_clear(struct reel *reel, bool as_lost);
+
+int64_t reel_size(const struct reel *reel);
+uint64_t reel_events(const struct reel *reel); /* kept or lost */
+/* Why events have been counted as lost since the last call, or 0. */
+int reel_take_error(struct reel *reel);
