@@ -89,21 +89,29 @@ static const char *default_path_for(const char *path, const struct format *forma
 	return output.default_path;
 }
 
-int export_prepare(const char *default_path)
+int export_choose(const char *default_path, const struct format **format, bool *gzip)
 {
 	const char *path = export_request.path ? export_request.path : default_path;
-	struct fit *fit = &output.fit;
 
 	if (!path || !*path) {
 		log_error("no output file (name one with -o)");
 		return EXIT_USAGE;
 	}
-	fit->format = format_for_output(export_request.format, path, &fit->gzip);
-	if (!fit->format)
+	*format = format_for_output(export_request.format, path, gzip);
+	if (!*format)
 		return EXIT_USAGE;
 	if (!export_request.path)
-		export_request.path = default_path_for(path, fit->format, fit->gzip);
+		export_request.path = default_path_for(path, *format, *gzip);
+	return EXIT_DONE;
+}
 
+int export_prepare(const char *default_path)
+{
+	struct fit *fit = &output.fit;
+	int status = export_choose(default_path, &fit->format, &fit->gzip);
+
+	if (status)
+		return status;
 	close_output();
 	int r = writer_open(&output.writer, export_request.path, fit->gzip);
 	if (r < 0)

@@ -1,7 +1,7 @@
 /* export.h - what every command that writes a trace shares: options, progress and the last word. */
 #pragma once
 #include "base/options.h"
-#include "trace/replay.h"
+#include "format/format.h"
 
 /* -o, --format and --max-size ... */
 extern const struct option_spec export_options[];
@@ -17,6 +17,8 @@ extern struct export_request {
 	bool expects_programs; /* add that too if every event is the kernel's */
 } export_request;
 
+/* The first half of export_prepare(): settles the path and the format, and opens nothing. */
+int export_choose(const char *default_path, const struct format **format, bool *gzip);
 /* Call it before any work that would be wasted: uses `default_path` if no -o was given, and checks
  * the format and that the file can be made. Returns an exit status, having logged any failure. */
 int export_prepare(const char *default_path);

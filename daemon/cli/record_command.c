@@ -1,5 +1,7 @@
 /* record_command.c - a command and its descendants, under a daemon of their own. */
+#include <ftw.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "base/control.h"
@@ -40,47 +42,64 @@ static int start_daemon(struct launch *launch)
 	return status;
 }
 
-/* Returns weft's own status, and the command's in *its_status. */
-static int capture_command(char **command, int *snapshot_fd, int *its_status)
+static int remove_entry(const char *path, const struct stat *info UNUSED, int type UNUSED,
+			struct FTW *place UNUSED)
+{
+	return remove(path);
+}
+
+/* A daemon that was killed has left its files. */
+static void stop_daemon(struct launch *launch)
+{
+	file_close(&launch->control_fd);
+	if (launch->pid > 0 && kill(launch->pid, SIGTERM) == 0 && kill(launch->pid, SIGCONT) == 0)
+		waitpid(launch->pid, NULL, 0);
+	nftw(launch->dir, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+static int capture_command(struct recording *recording, char **command, struct child *child)
 {
 	char dir[DIR_PATH_SIZE];
 	struct launch launch = { .dir = dir, .log_fd = STDERR_FILENO, .control_fd = -1 };
-	pid_t pid;
 	int status = make_private_dir(dir);
 
-	if (!status)
-		status = start_daemon(&launch);
+	if (status)
+		return status;
+	status = start_daemon(&launch);
 	if (!status)
 		status = control_call(launch.control_fd, record_request(), NULL, NULL);
 	if (!status)
 		status = preload_apply();
 	if (!status)
-		status = child_start(command, &pid);
-	if (!status) {
-		*its_status = child_exit_status(child_wait(pid));
-		status = record_take(launch.control_fd, snapshot_fd);
-	}
-	file_close(&launch.control_fd);
-	if (launch.pid > 0 && kill(launch.pid, SIGTERM) == 0 && kill(launch.pid, SIGCONT) == 0)
-		waitpid(launch.pid, NULL, 0);
-	rmdir(dir);
+		status = child_start(command, child);
+	if (status)
+		child->pid = 0;
+	else
+		status = record_capture(recording, &launch.control_fd, child) ? EXIT_FAILED
+									      : EXIT_DONE;
+	stop_daemon(&launch);
 	return status;
 }
 
-int record_command(char **command)
+/* A capture that ends first is written at once, and the command runs on. */
+int record_command(struct recording *recording, char **command)
 {
-	int snapshot_fd, its_status = 0;
+	struct child child = { 0 };
 
-	child_hold_signals();
-
-	int status = capture_command(command, &snapshot_fd, &its_status);
-	child_release_signals();
-	if (status)
-		return status;
 	export_request.why_empty = selection.categories
 					   ? "the command emitted no event in those categories"
 					   : "the command emitted no event (does it link libweft?)";
 	export_request.expects_programs = !selection.kernel;
-	status = record_write(snapshot_fd);
-	return its_status ? its_status : status;
+	child_hold_signals();
+
+	int status = capture_command(recording, command, &child);
+	if (!child.pid || child.has_ended)
+		child_release_signals();
+	if (!child.pid)
+		return status;
+
+	int written = recording->finish(recording), its_status = child_wait(&child);
+	child_release_signals();
+	child_repeat_interrupt(&child);
+	return its_status ? its_status : status ? status : written;
 }

@@ -41,20 +41,18 @@ static void end(int fd, const char *name, int status)
 
 static int run_inside(const cJSON *event, const char *name, char **command)
 {
-	int fd = begin(event), wait_status = 0;
-	pid_t pid;
+	int fd = begin(event);
+	struct child child = { 0 };
 
 	child_hold_signals();
 
-	int status = child_start(command, &pid);
+	int status = child_start(command, &child);
 	if (!status)
-		status = child_exit_status(wait_status = child_wait(pid));
+		status = child_wait(&child);
 	if (fd >= 0)
 		end(fd, name, status);
 	child_release_signals();
-	/* A shell abandons its loop on Ctrl-C only if its child died of that. */
-	if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT)
-		raise(SIGINT);
+	child_repeat_interrupt(&child);
 	return status;
 }
 

@@ -13,6 +13,7 @@
 #include "server/reload.h"
 #include "server/service.h"
 #include "server/stall.h"
+#include "server/timed.h"
 #include "server/triggers.h"
 #include "source/fetch.h"
 #include "source/state_page.h"
@@ -65,6 +66,8 @@ static void on_signal(uv_signal_t *handle, int number)
 
 	if (number == SIGUSR1)
 		dump_start(server, "signal");
+	else if (number == SIGUSR2 && !server->settings->is_private)
+		timed_start(server);
 	else if (number == SIGHUP)
 		reload(server);
 	else if (number == SIGTERM || number == SIGINT)
@@ -224,6 +227,7 @@ static void stop(struct daemon *daemon)
 	struct server *server = &daemon->server;
 
 	triggers_stop(server);
+	timed_stop(server);
 	copies_finish(server);
 	stall_expect();
 	connections_stop(server);

@@ -27,6 +27,7 @@ struct server {
 	struct list copies; /* snapshots being taken */
 	uv_idle_t copier;
 	struct list dumps;
+	struct timed *timed; /* the capture of SIGUSR2, while it is under way */
 	struct triggers *triggers; /* NULL in the daemon of `weft record` */
 };
 

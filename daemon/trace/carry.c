@@ -67,7 +67,8 @@ static void keep_span(struct carry *carry, const struct row *row, const struct f
 		.ts_ns = frame->start_ns,
 		.track = track,
 		.site = frame->site,
-		.args = { frame->args_len ? row->args.data + frame->args_at : NULL, frame->args_len },
+		.args = { frame->args_len ? row->args.data + frame->args_at : NULL,
+			  frame->args_len },
 		.chain = frame->has_chain ? &frame->chain : NULL,
 		.id = frame->id,
 		.lane = track->name,
@@ -91,13 +92,12 @@ static bool may_go_on(const struct process *process)
 
 void carry_row(struct carry *carry, const struct row *row)
 {
-	bool is_lane = row->track->kind == TRACK_ASYNC || row->track->kind == TRACK_STEPS;
-
 	for (size_t i = 0; may_go_on(row->track->process) && i < row->frames.len; i++) {
 		const struct frame *frame = &row->frames.items[i];
-		bool is_untold = is_lane || frame->is_untold;
+		bool is_untold = frame->is_untold;
 
-		if (frame->whole || (is_untold && (carry->has_gap || carry->after.len >= CARRY_MAX)))
+		if (frame->whole ||
+		    (is_untold && (carry->has_gap || carry->after.len >= CARRY_MAX)))
 			continue;
 		if (is_untold)
 			keep_span(carry, row, frame);

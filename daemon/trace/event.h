@@ -52,7 +52,7 @@ struct process {
 	struct counts counts;
 	struct input *input;
 	struct process *owner; /* of a device, or NULL */
-	struct period period; /* for a filter that goes by that */
+	struct period period;  /* for a filter that goes by that */
 	bool selected;	       /* by the filter of the latest replay */
 };
 
@@ -131,7 +131,7 @@ enum event_flag {
 		1 << 5,		/* from a source: no later IN joins the OUT that this IN joins */
 	EVENT_ON_LANE = 1 << 6, /* from a source: this INSTANT lies in async span (`key`, `id`) */
 	EVENT_AIMS = 1 << 7, /* with that: it is not shown, but the track's next flow lies there */
-	EVENT_UNTOLD = 1 << 8, /* from a snapshot: later chunks do not say that this BEGIN is open */
+	EVENT_UNTOLD = 1 << 8, /* from a snapshot: later chunks do not say that this span is open */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

@@ -68,9 +68,8 @@ static void count_step(struct iterations *iterations, struct rank *rank, const s
 {
 	struct edge edge = { .seen_ns = event->ts_ns, .ns = TIME_NEVER, .step = event->id };
 
-	if (rank->is_over ||
-	    (!rank->taken &&
-	     (rank->passed++ < iterations->warmup || event->integer < iterations->from_step)))
+	if (rank->is_over || (!rank->taken && (rank->passed++ < iterations->warmup ||
+					       event->integer < iterations->from_step)))
 		return;
 	if (!rank->taken) {
 		rank->from = edge;
@@ -86,7 +85,8 @@ static void count_step(struct iterations *iterations, struct rank *rank, const s
 
 int iterations_follow(struct iterations *iterations, struct trace *trace)
 {
-	int r = search_steps((struct search){ .iterations = iterations, .step = count_step }, trace);
+	int r = search_steps((struct search){ .iterations = iterations, .step = count_step },
+			     trace);
 
 	for (size_t i = 0; i < trace->processes.len; i++) {
 		const struct process *process = trace->processes.items[i];
@@ -120,7 +120,8 @@ static struct period period_of(const struct rank *rank)
 
 int iterations_cut(struct iterations *iterations, struct trace *trace, struct filter *filter)
 {
-	int r = search_steps((struct search){ .iterations = iterations, .step = place_step }, trace);
+	int r = search_steps((struct search){ .iterations = iterations, .step = place_step },
+			     trace);
 
 	filter->by_period = true;
 	filter->period = (struct period){ TIME_NEVER, 0 };

@@ -8,9 +8,9 @@ struct iterations {
 	const char *loop; /* or NULL for the first that each process steps */
 	int64_t from_step, warmup, count;
 
-	struct map ranks;   /* by pid */
+	struct map ranks;    /* by pid */
 	size_t begun, ended; /* how many have reached the first iteration, and passed the last */
-	size_t busy;	    /* how many live ones have yet to pass it */
+	size_t busy;	     /* how many live ones have yet to pass it */
 	int64_t latest_first_step;
 };
 

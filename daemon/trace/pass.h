@@ -30,8 +30,8 @@ struct frame {
 	uint32_t arrows_at;	  /* in the row's `reaching` */
 	uint16_t flags;
 	uint16_t depth;
-	bool whole; /* it came as an EVENT_COMPLETE */
-	bool shown; /* it passes the filter, the window apart */
+	bool whole;	  /* it came as an EVENT_COMPLETE */
+	bool shown;	  /* it passes the filter, the window apart */
 	bool is_left_out; /* for the carry */
 	bool is_untold;
 	bool has_chain;
@@ -118,7 +118,7 @@ struct plan {
 	struct sink *sink;	   /* NULL in a first pass */
 	struct foresight *foresight;
 	struct carry *carry;
-	bool fills_carry; /* instead of leaving out what is in it */
+	bool fills_carry;	     /* instead of leaving out what is in it */
 	bool with_ends, with_arrows; /* in the foresight */
 	int64_t from_ns, to_ns;	     /* the window, both included */
 	struct progress *progress;
@@ -190,7 +190,8 @@ static inline bool pass_shows(struct pass *pass, const struct row *row, const st
 
 	if (LIKELY(!selection->by_event) || !row->selected)
 		return row->selected;
-	return pass_is_in_period(pass, site ? row->track->process : NULL) && selection_has_event(selection, row->track->kind == TRACK_CPU ? NULL : site, chain);
+	return pass_is_in_period(pass, site ? row->track->process : NULL) &&
+	       selection_has_event(selection, row->track->kind == TRACK_CPU ? NULL : site, chain);
 }
 
 /* spans.c. All act at pass->now_ns. */

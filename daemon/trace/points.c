@@ -125,7 +125,7 @@ static void interpret_nested(const struct chunk_pool *pool, const struct name *n
 	bool aims = name->entry.kind == WEFT_KIND_TASK_AIM;
 
 	event->kind = aims ? EVENT_INSTANT : kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
-	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : 0) | (aims ? EVENT_AIMS : 0);
+	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : EVENT_UNTOLD) | (aims ? EVENT_AIMS : 0);
 	event->lane = row ? row->site.name : (struct str){ 0 };
 	event->key = ~str_hash(row ? event->lane : name->site.category, seed_of(pool->process));
 }
@@ -146,6 +146,7 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 			(int64_t)((uint64_t)options->time_ns - pool->monotonic_offset_ns));
 	if (kind == WEFT_KIND_ASYNC_BEGIN || kind == WEFT_KIND_ASYNC_END) {
 		event->kind = kind == WEFT_KIND_ASYNC_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
+		event->flags = EVENT_UNTOLD;
 		event->key = async_key(pool, name, options->has_name, event);
 		event->lane = row ? row->site.name : (struct str){ 0 };
 		return true;
@@ -201,6 +202,7 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 		return true;
 	case WEFT_KIND_STEP:
 		event->kind = EVENT_STEP;
+		event->flags = EVENT_UNTOLD;
 		return true;
 	default:
 		return false;

@@ -166,8 +166,8 @@ static void wind_chunk(struct reel *reel, const struct indexed_chunk *chunk)
 
 bool reel_wind(struct reel *reel, int64_t bytes)
 {
-	for (size_t first = reel->next;
-	     reel->next < reel->index.chunks.len && (reel->next == first || reel->file.size < bytes);) {
+	for (size_t first = reel->next; reel->next < reel->index.chunks.len &&
+					(reel->next == first || reel->file.size < bytes);) {
 		if (reel->file.size / NOTCH_BYTES >= (off_t)reel->notches.len)
 			ARRAY_PUSH(reel->notches, (struct notch){ reel->file.size, reel->events });
 		wind_chunk(reel, &reel->index.chunks.items[reel->next++]);

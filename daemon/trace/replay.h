@@ -15,7 +15,8 @@ struct filter {
 	enum level level;	    /* the lowest to keep */
 	bool has_chain;
 	struct chain chain; /* `high` and `low` only */
-	/* Only what begins in its process's `period`; the kernel's and the host's events, in this. */
+	/* Only what begins in its process's `period`; the kernel's and the host's events, in this.
+	 */
 	bool by_period;
 	struct period period;
 	struct carry *carry; /* if set, spans that may yet end are left out and put there */

@@ -21,7 +21,8 @@ void selection_init(struct selection *selection, struct trace *trace, const stru
 {
 	*selection = (struct selection){
 		.filter = filter,
-		.by_event = filter->categories || filter->level || filter->has_chain || filter->by_period,
+		.by_event = filter->categories || filter->level || filter->has_chain ||
+			    filter->by_period,
 	};
 	for (size_t i = 0; i < trace->processes.len; i++)
 		trace->processes.items[i]->selected =
