@@ -1,0 +1,139 @@
+"""Continuous recording: every file opens alone, and together they have every event once."""
+
+import os
+import resource
+import signal
+
+import pytest
+from harness import events, load_json, perfetto, wait_until
+from test_capture import Capture, instants
+
+
+def files(weft, extension="json"):
+    return sorted(weft.tmp.glob(f"out-*.{extension}"))
+
+
+def numbers(paths):
+    return [e["args"]["n"] for path in paths for e in events(load_json(path), "i", "n")]
+
+
+def spans_of(weft, path):
+    """Each span's duration, by its name, its number and whether it ended."""
+    sql = "select name, id, dur, ts from slice where name not in ('level', 'app') order by ts"
+    rows = [line.split("\t") for line in weft.run("query", path, sql).stdout.splitlines()[1:]]
+    found = {}
+    for name, _, dur, _ in rows:
+        found.setdefault(name, []).append(int(dur))
+    return found
+
+
+@pytest.mark.parametrize("rule", ["--rotate-size=64K", "--rotate-time=100ms"])
+def test_merged_files_have_every_span_once_with_its_true_duration(weft, rule):
+    weft.daemon("--paused")
+    whole = Capture(weft, "whole.pftrace")
+    series = Capture(weft, "out.pftrace", rule)
+    weft.call("straddler", 200)
+    whole.end()
+    assert "repaired: stray" not in series.end().said
+    paths = files(weft, "pftrace")
+    assert len(paths) > 2
+    weft.run("convert", *paths, "-o", "merged.pftrace")
+    merged, expected = spans_of(weft, "merged.pftrace"), spans_of(weft, "whole.pftrace")
+    assert len(expected["request"]) == 200 and len(expected["inner"]) == 20000
+    assert merged.keys() == expected.keys()
+    for name, durations in expected.items():
+        assert merged[name] == pytest.approx(durations, abs=2000), name
+    counters = weft.run("query", "merged.pftrace", "select value from counter order by ts")
+    assert [float(value) for value in counters.stdout.split()[1:]] == list(range(200))
+    if "size" in rule:
+        [[[count]]] = perfetto(paths[len(paths) // 2], "select count(*) from slice where dur >= 0")
+        assert int(count) > 100
+
+
+def test_an_arrow_is_drawn_only_between_the_right_spans(weft):
+    weft.run("record", "-o", "out.json", "--kernel=none", "--rotate-time=200ms", "straddler", 200)
+    arrows = 0
+    for trace in map(load_json, files(weft)):
+        def number_at(end):
+            return next(
+                span["args"]["n"]
+                for span in events(trace, "X", "round") + events(trace, "X", "reply")
+                if span["tid"] == end["tid"] and 0 <= end["ts"] - span["ts"] <= span["dur"]
+            )
+
+        starts = {start["id"]: start for start in events(trace, "s")}
+        for end in events(trace, "f"):
+            assert number_at(end) == number_at(starts[end["id"]])
+            arrows += 1
+    assert 0 < arrows <= 200
+
+
+def test_files_keep_to_their_size_and_the_cap_across_runs(weft):
+    bystander = weft.tmp / "out-000001.json"
+    bystander.write_text("mine")
+    for _ in range(2):
+        weft.run("record", "-o", "out.json", "--kernel=none", "--rotate-size=512K",
+                 "--total-size=2M", "--", "puppet", "numbered 40000")
+        paths = [path for path in files(weft) if path != bystander]
+        sizes = [path.stat().st_size for path in paths]
+        assert max(sizes) <= 512 << 10 and 1 << 20 < sum(sizes) <= 2 << 20
+        found = numbers(paths)
+        assert found == list(range(found[0], 40000))
+    assert bystander.read_text() == "mine"
+
+
+def test_a_killed_recorder_still_finishes_its_file(weft):
+    weft.daemon()
+    series = Capture(weft, "out.json", "--rotate-time=1h")
+    weft.puppet("numbered 50000")
+    series.end(signal.SIGKILL, status=-9)
+    assert numbers(files(weft)) == list(range(50000))
+
+
+def test_a_draft_is_there_when_every_process_is_killed(weft):
+    weft.daemon()
+    series = Capture(weft, "out.json", "--rotate-time=1h", start_new_session=True)
+    weft.puppet("numbered 5")
+    wait_until(lambda: files(weft))
+    os.killpg(series.process.pid, signal.SIGKILL)
+    assert numbers(files(weft)) == list(range(5))
+
+
+def test_recording_resumes_after_the_daemon_is_killed(weft):
+    daemon = weft.daemon()
+    series = Capture(weft, "out.json", "--rotate-time=1h")
+    puppet = weft.puppet("begin across", "instant before")
+    wait_until(lambda: files(weft))
+    daemon.kill()
+    daemon.wait()
+    weft.daemon()
+    while "recording again" not in (line := series.process.stderr.readline()):
+        assert line
+    puppet.do("instant after", "end")
+    series.end()
+    first, second = map(load_json, files(weft))
+    assert (instants(first), instants(second)) == (["before"], ["after"])
+    assert not events(first, "X") and events(second, "X", "across")[0]["args"] == {"depth": 0}
+    assert "was away" in second["weft"]["notes"][0]
+
+
+def totals(paths):
+    counts = [load_json(path)["weft"]["events"] for path in paths]
+    return sum(c["kept"] for c in counts), sum(c["lost"] for c in counts)
+
+
+@pytest.mark.parametrize("limited, size", [("recorder", 100 << 10), ("daemon", 2 << 20)])
+def test_what_cannot_be_written_is_counted(weft, limited, size):
+    def limit(who):
+        def apply():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+        return {"preexec_fn": apply} if who == limited else {}
+
+    weft.daemon("--paused", "--buffer=256K", **limit("daemon"))
+    series = Capture(weft, "out.json", "--rotate-time=1h", **limit("recorder"))
+    weft.puppet("numbered 500000")
+    series.process.send_signal(signal.SIGINT)
+    said = series.process.stderr.read()
+    kept, lost = totals(files(weft))
+    assert "lost" in said and lost and kept + lost == 500000
