@@ -49,7 +49,9 @@ struct wire_config {
 	uint32_t clock_era; /* changes when ticks stop being comparable with earlier ones */
 	uint8_t clock;
 	uint8_t writers_wait; /* for room in a full pool, while the daemon makes progress */
-	uint8_t reserved[50];
+	uint8_t has_captures; /* for the next daemon, should this one die */
+	uint8_t has_recorder; /* likewise: the first of `filters` is the flight recorder's */
+	uint8_t reserved[48];
 	/* For each consumer its lowest level plus 1, its category filter and a NUL; then a NUL. An
 	 * event is recorded if any of them wants it. With FILTER_SCOPED in the level, a decimal uid
 	 * and a comma come before the filter, which is only for that user. The last bytes are

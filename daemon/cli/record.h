@@ -30,6 +30,7 @@ struct recording {
 	struct reel *reel;
 	int64_t due_ns;	  /* if not 0, the next piece is wanted by then */
 	bool is_complete; /* set before the last piece is added, or by `add` */
+	void (*begin)(struct recording *recording); /* optional; once the warm-up is over */
 	/* Takes a snapshot: the next piece. */
 	int (*add)(struct recording *recording, int fd);
 	/* The daemon has gone. If this is set, the capture goes on once it is back. */

@@ -118,6 +118,8 @@ static int follow(struct capture *capture)
 	int64_t end_ns = duration_ns ? cut_ns + duration_ns : TIME_NEVER;
 	int status = EXIT_DONE, fd;
 
+	if (recording->begin)
+		recording->begin(recording);
 	while (!status && !recording->is_complete) {
 		int64_t due_ns = recording->due_ns ? recording->due_ns : TIME_NEVER;
 

@@ -155,6 +155,11 @@ static int64_t reel_bytes_of_a_file(const struct files *files)
 	return (int64_t)((double)record_options.rotate_bytes * FILL / MAX(files->swell, FILL));
 }
 
+static void begin(struct recording *recording)
+{
+	begin_file(CONTAINER_OF(recording, struct files, recording));
+}
+
 static int add(struct recording *recording, int fd)
 {
 	struct files *files = CONTAINER_OF(recording, struct files, recording);
@@ -163,8 +168,6 @@ static int add(struct recording *recording, int fd)
 
 	if (status)
 		return status;
-	if (!files->has_piece)
-		begin_file(files);
 	files->has_piece = true;
 	while (reel_wind(recording->reel, reel_bytes_of_a_file(files))) {
 		end_file(files, EDITION_FILE);
@@ -199,6 +202,8 @@ static int finish(struct recording *recording)
 	if (!files->has_piece)
 		return EXIT_FAILED;
 	end_file(files, EDITION_LAST);
+	if (reel_events(recording->reel))
+		end_file(files, EDITION_LAST); /* a small one, to count the loss */
 	if (!files->series.files.len && !files->has_failed)
 		log_warning("no file was written: %s", export_request.why_empty);
 	return files->has_failed ? EXIT_FAILED : EXIT_DONE;
@@ -234,9 +239,11 @@ int record_files_new(struct recording **out)
 	struct files *files = MEM_NEW(struct files);
 	int status = export_choose("weft.pftrace", &files->format, &files->gzip);
 
-	files->recording = (struct recording){
-		.add = add, .interrupt = interrupt, .finish = finish, .free = files_free
-	};
+	files->recording = (struct recording){ .begin = begin,
+					       .add = add,
+					       .interrupt = interrupt,
+					       .finish = finish,
+					       .free = files_free };
 	if (!status)
 		status = check_folder(files, export_request.path);
 	if (status) {

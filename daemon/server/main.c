@@ -184,6 +184,8 @@ static int start_recording(struct server *server)
 	struct recorder *recorder = &server->recorder;
 
 	recorder_stop_when_full(recorder, settings->stops_when_full);
+	/* What waits was written for the last daemon, and is judged as that would have. */
+	clients_sweep(&server->clients, POOL_EVERYTHING);
 	if (!settings->paused)
 		return kernel_choice_apply(server, settings->categories, settings->level);
 	snprintf(recorder->flight.categories, sizeof(recorder->flight.categories), "%s",

@@ -19,8 +19,24 @@ static int64_t add_reading(struct recorder *recorder)
 	return point.boot_ns;
 }
 
+/* If the last daemon died during a capture, programs have gone on writing for that. */
+static void take_over(struct recorder *recorder)
+{
+	const struct wire_state *page = recorder->page;
+	struct wire_config last = page->configs[atomic_load(&page->generation) & 1];
+
+	if (!last.has_captures)
+		return;
+	last.filters[sizeof(last.filters) - 1] = '\0';
+	gate_set_recorder(recorder->store->gate,
+			  &(struct interest){ last.has_recorder, (enum level)(last.filters[0] - 1),
+					      last.filters + 1 });
+	gate_echo(recorder->store->gate, GATE_EVERYONE);
+}
+
 void recorder_init(struct recorder *recorder, bool writers_wait)
 {
+	take_over(recorder);
 	list_init(&recorder->consumers);
 	list_init(&recorder->flight.link);
 	recorder->stopped_ns = add_reading(recorder);
@@ -41,6 +57,10 @@ void recorder_publish(struct recorder *recorder)
 
 	struct interest flight = recorder_interest(&recorder->flight);
 	gate_set_recorder(recorder->store->gate, &flight);
+	recorder->config.has_recorder = flight.is_on;
+	recorder->config.has_captures =
+		recorder->consumers.previous !=
+		(flight.is_on ? &recorder->flight.link : &recorder->consumers);
 	state_page_publish(recorder->page, &recorder->config);
 }
 
@@ -95,7 +115,9 @@ int recorder_add(struct recorder *recorder, struct consumer *consumer, const cha
 	if (!present && consumer == &recorder->flight)
 		recorder->started_ns = units_now_ns(CLOCK_BOOTTIME);
 	if (!present)
-		list_append(&recorder->consumers, &consumer->link);
+		list_append(consumer == &recorder->flight ? recorder->consumers.next
+							  : &recorder->consumers,
+			    &consumer->link);
 	memmove(consumer->categories, categories, strlen(categories) + 1);
 	consumer->level = level;
 	recorder_publish(recorder);

@@ -20,7 +20,7 @@ struct recorder {
 	struct store *store;
 	struct wire_config config;
 	bool may_use_counter;
-	struct list consumers;
+	struct list consumers; /* the flight recorder first */
 	struct consumer flight;
 	int64_t started_ns;   /* when the flight recorder last did */
 	int64_t stopped_ns;   /* and when it last stopped */

@@ -144,8 +144,9 @@ static const struct usage usage = {
 	.summary = "keep the recent past of every traced process",
 	.details =
 		"It stays in the foreground, and records from the start. SIGUSR1 writes a dump into the\n"
-		"dump directory; SIGHUP reloads; SIGTERM and SIGINT stop it. WEFT_DIR chooses the runtime\n"
-		"directory. The system's daemon reads " SYSCONFDIR CONFIG_FILE ", and any other\n"
+		"dump directory, and SIGUSR2 a timed capture; SIGHUP reloads; SIGTERM and SIGINT stop it.\n"
+		"WEFT_DIR chooses the runtime directory.\n"
+		"The system's daemon reads " SYSCONFDIR CONFIG_FILE ", and any other\n"
 		"~/.config" CONFIG_FILE ". Its keys are these options; the command line wins.",
 	.examples = "weftd --buffer 256M --dump-dir /var/tmp/dumps",
 	.options = options,

@@ -118,12 +118,16 @@ void gate_add(struct gate *gate, struct gate_outlet *outlet)
 void gate_remove(struct gate *gate, struct gate_outlet *outlet)
 {
 	list_remove(&outlet->link);
-	if (!widens(gate, &outlet->interest))
-		return;
+	if (widens(gate, &outlet->interest))
+		gate_echo(gate, outlet->uid);
+}
 
-	int *ticks = map_get(&gate->echoes, outlet->uid, 0);
+void gate_echo(struct gate *gate, int64_t uid)
+{
+	int *ticks = map_get(&gate->echoes, uid, 0);
+
 	if (!ticks)
-		map_put(&gate->echoes, outlet->uid, 0, ticks = MEM_NEW(int));
+		map_put(&gate->echoes, uid, 0, ticks = MEM_NEW(int));
 	*ticks = ECHO_TICKS;
 }
 

@@ -30,6 +30,9 @@ void gate_set_recorder(struct gate *gate, const struct interest *interest);
 void gate_add(struct gate *gate, struct gate_outlet *outlet);
 void gate_remove(struct gate *gate, struct gate_outlet *outlet);
 
+/* Goes on sifting that user's chunks for a while, as after a capture. */
+void gate_echo(struct gate *gate, int64_t uid);
+
 /* For the store. */
 void gate_forget(struct gate *gate, const struct source *source);
 void gate_tick(struct gate *gate);

@@ -125,7 +125,8 @@ static void interpret_nested(const struct chunk_pool *pool, const struct name *n
 	bool aims = name->entry.kind == WEFT_KIND_TASK_AIM;
 
 	event->kind = aims ? EVENT_INSTANT : kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
-	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : EVENT_UNTOLD) | (aims ? EVENT_AIMS : 0);
+	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : EVENT_UNTOLD) |
+		       (aims ? EVENT_AIMS : 0);
 	event->lane = row ? row->site.name : (struct str){ 0 };
 	event->key = ~str_hash(row ? event->lane : name->site.category, seed_of(pool->process));
 }

@@ -35,8 +35,13 @@ class Capture:
         return load_json(self.end(number, status).path)
 
 
+def own(trace):
+    """Without the marks that a Chrome file has for other tools."""
+    return [e for e in trace["traceEvents"] if e.get("cat") and e.get("s") != "g"]
+
+
 def instants(trace):
-    return [event["name"] for event in events(trace, "i")]
+    return [event["name"] for event in own(trace) if event["ph"] == "i"]
 
 
 def spans(trace):
@@ -70,7 +75,7 @@ def test_start_warmup_and_duration_set_the_window_on_a_paused_daemon(weft):
     start = time.time() + 0.5
     weft.run("record", "-o", "out.json", "--start", f"@{start:.3f}", "--warmup=200ms", "-d300ms")
     trace = load_json(weft.tmp / "out.json")
-    times = [trace["baseTimeNanoseconds"] / 1e9 + float(e["ts"]) / 1e6 for e in events(trace, "i")]
+    times = [trace["baseTimeNanoseconds"] / 1e9 + float(e["ts"]) / 1e6 for e in own(trace)]
     assert start - 0.01 < times[0] < times[-1] < time.time() and time.time() > start + 0.29
     assert weft.status()["events"]["emitted"] == 0
 
@@ -153,15 +158,12 @@ def test_processes_are_chosen_by_ancestry_or_by_name(weft):
 @needs_root
 def test_a_user_captures_only_their_own_and_others_pay_nothing(weft):
     weft.daemon()
-    home = weft.base / "alice"
-    home.mkdir()
-    os.chown(home, ALICE, ALICE)
     alice, bob = (weft.puppet(**user(weft, uid)) for uid in (ALICE, BOB))
-    capture = Capture(weft, "out.json", "--level", "debug", **{**user(weft, ALICE), "cwd": home})
+    capture = Capture(weft, "out.json", "--level", "debug", **user(weft, ALICE))
     alice.do("categories")
     bob.do("categories")
     trace = capture.trace()
-    assert instants(trace) == ALL and {e["pid"] for e in events(trace, "i")} == {alice.pid}
+    assert instants(trace) == ALL and {e["pid"] for e in own(trace)} == {alice.pid}
     assert "debug" not in instants(weft.dump())
 
 
@@ -170,7 +172,7 @@ def iterate(first, last):
 
 
 def by_pid(trace, pid):
-    return [e["name"] for e in trace["traceEvents"] if e["pid"] == pid and e["ph"] in "Xi"]
+    return [e["name"] for e in own(trace) if e["pid"] == pid]
 
 
 def names_of(*steps):

@@ -18,11 +18,11 @@ def numbers(paths):
 
 
 def spans_of(weft, path):
-    """Each span's duration, by its name, its number and whether it ended."""
-    sql = "select name, id, dur, ts from slice where name not in ('level', 'app') order by ts"
+    """The durations of the spans of each name, in order."""
+    sql = "select name, dur from slice where name not in ('level', 'app') order by ts"
     rows = [line.split("\t") for line in weft.run("query", path, sql).stdout.splitlines()[1:]]
     found = {}
-    for name, _, dur, _ in rows:
+    for name, dur in rows:
         found.setdefault(name, []).append(int(dur))
     return found
 
