@@ -49,7 +49,8 @@ def measure_calls(bench: Bench, python: str, has_peer: bool) -> None:
     if not has_peer:
         return bench.missing("viztracer", "it is installed with micromamba, which is absent")
     peer = added_ns(bench, python, "viztracer", "--quiet", "-o", "peer.json", "--")
-    check_count("viztracer", (bench.tmp / "peer.json").read_text().count('"fib ('), ROUNDS * CALLS)
+    kept = json.loads((bench.tmp / "peer.json").read_text())["traceEvents"]
+    check_count("viztracer", sum(e["name"].startswith("fib ") for e in kept), ROUNDS * CALLS)
     note = f"viztracer adds {peer:.0f} ns"
     bench.record("python -m weft / viztracer", own / peer, "x", at_most=0.5, note=note)
 

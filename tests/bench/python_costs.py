@@ -25,7 +25,7 @@ def fib(n: int) -> int:
 
 def spans() -> dict[str, float]:
     """In turns, so that a busy moment favours none of them."""
-    timers = {name: timeit.Timer(text, SETUP, time.thread_time) for name, text in STATEMENTS.items()}
+    timers = {name: timeit.Timer(STATEMENTS[name], SETUP, time.thread_time) for name in STATEMENTS}
     rounds = [{name: timer.timeit(SPANS) for name, timer in timers.items()} for _ in range(ROUNDS)]
     best = {name: min(times[name] for times in rounds) / SPANS * 1e9 for name in timers}
     return {name: cost - best["loop"] for name, cost in best.items()}

@@ -15,7 +15,7 @@ ARROWS = """select a.name, b.name from flow
 
 def test_every_kind_of_event_is_recorded(weft):
     trace = record(weft, """
-        import logging, pickle, weft
+        import logging, pickle, weft.log
         db = pickle.loads(pickle.dumps(weft.Category("db")))
         weft.metadata(job="train")
         with db.span("query", category="books", level=3, name="n") as span:
@@ -34,7 +34,7 @@ def test_every_kind_of_event_is_recorded(weft):
         weft.complete("gemm", weft.now(), 5000, _track=weft.Track("stream 7", "GPU 0"))
         weft.instant("everyone", _scope="host")
         weft.trigger("late")
-        logging.getLogger("app").addHandler(weft.LogHandler())
+        logging.getLogger("app").addHandler(weft.log.Handler())
         logging.getLogger("app").warning("disk %d%% full\\nsoon", 93)
     """)
     assert args_of(trace, "X", "query") == [dict(category="books", level=3, name="n", rows=2)]
@@ -64,9 +64,9 @@ def test_any_value_is_safe(weft):
             def __repr__(self): return repr(self)
         cycle = []
         cycle.append(cycle)
-        with weft.span("values", top=2**64 - 1, big=-2**70, huge=10**9000, lone="a\\ud800", yes=True,
+        with weft.span("values", top=2**64 - 1, big=-2**70, huge=10**9000, lone="a\\ud800",
                        none=None, hostile=Hostile(), endless=Endless(), path=pathlib.Path("/a"),
-                       half=fractions.Fraction(1, 2), long="é" * 10**6, cycle=cycle,
+                       half=fractions.Fraction(1, 2), long="é" * 10**6, cycle=cycle, yes=True,
                        many=list(range(10**5)), **{"k\\udc80": 1}):
             pass
         weft.instant("wide", **{f"k{i}": Hostile() for i in range(200)})
@@ -110,16 +110,18 @@ def test_a_mistake_raises_alike_whether_or_not_it_is_recorded(weft):
     assert weft.run("record", "-o", "out.json", "--", *command).stdout == alone.stdout
 
 
-def test_ctrl_c_is_not_swallowed_with_a_value(weft):
-    record(weft, """
+@pytest.mark.parametrize("error", ["KeyboardInterrupt", "TimeoutError"])
+def test_a_signals_exception_is_not_swallowed_with_a_value(weft, error):
+    record(weft, f"""
         import signal, time, weft
         class Slow:
-            def __str__(self): signal.raise_signal(signal.SIGINT)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+            def __str__(self): signal.raise_signal(signal.SIGALRM)
+        def interrupt(*_): raise {error}
+        signal.signal(signal.SIGALRM, interrupt)
         try:
             weft.instant("a", value=Slow())
             for _ in range(100): time.sleep(0.01)
-        except KeyboardInterrupt:
+        except {error}:
             pass
         else:
             raise SystemExit(1)
@@ -332,6 +334,22 @@ def test_children_and_threads_need_no_set_up(weft):
     assert names(trace, "thread") >= {"loader", "chosen"}
 
 
+def test_a_child_forked_in_a_task_has_its_own_thread_row(weft):
+    trace = record(weft, """
+        import asyncio, multiprocessing, weft
+        def work():
+            with weft.span("child"): pass
+        def steps():
+            with weft.span("generator"):
+                child = multiprocessing.get_context("fork").Process(target=work)
+                yield child.start(), child.join()
+        @weft.span
+        async def main(): list(steps())
+        asyncio.run(main())
+    """)
+    assert len(events(trace, "X", "child")) == 1
+
+
 def test_endless_names_stay_in_bounded_memory(weft):
     weft.daemon("--buffer", "8M")
     done = weft.call(*python(write(weft, """
@@ -354,7 +372,7 @@ def test_endless_names_stay_in_bounded_memory(weft):
 
 def test_a_trigger_sees_a_slow_span_in_a_task(weft):
     weft.daemon("--dump-dir", weft.tmp / "dumps")
-    weft.run("trigger", "add", "slow", "--span", "request", "--longer-than", "20ms", "--after", "0s")
+    weft.run("trigger", "add", "slow", "--span=request", "--longer-than=20ms", "--after=0s")
     weft.call(*python(write(weft, """
         import asyncio, weft
         asyncio.run(weft.span("request")(asyncio.sleep)(0.05))

@@ -45,7 +45,7 @@ def test_a_killed_worker_shows_its_last_sample(weft, python):
     assert fatal["args"]["finished"] is False
     own = [e["args"]["index"] for e in events(trace, "X", "sample") if e["pid"] == fatal["pid"]]
     assert own == [4, 5, 6, 7, 16, 17, 18, 19, 28, 29, 30]
-    assert any("killed" in e["args"].get("exception", "") for e in events(trace, "X", "step"))
+    assert any("worker" in e["args"].get("exception", "") for e in events(trace, "X", "step"))
 
 
 def test_convert_lines_it_up_with_torchs_own_trace(weft, python):

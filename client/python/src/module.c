@@ -15,16 +15,32 @@ static int raise_again(void *error)
 	return -1;
 }
 
-void module_forgive(void)
+static bool is_interruption(PyObject *error)
+{
+	/* Signal handlers, like pending calls, run on the main thread alone. */
+	if (syscall(SYS_gettid) != getpid())
+		return false;
+	if (!PyErr_GivenExceptionMatches(error, PyExc_Exception))
+		return true;
+
+	PyObject *answer = PyObject_CallMethod(support, "is_interruption", "O", error);
+	bool is_one = answer == Py_True;
+
+	PyErr_Clear();
+	Py_XDECREF(answer);
+	return is_one;
+}
+
+/* Clears the exception. One that a signal caused is raised again once the event is over. */
+static void forgive(void)
 {
 	PyObject *type, *error, *traceback;
 
-	/* Signal handlers, like pending calls, run on the main thread alone. */
-	if (PyErr_ExceptionMatches(PyExc_Exception) || syscall(SYS_gettid) != getpid())
-		return PyErr_Clear();
 	PyErr_Fetch(&type, &error, &traceback);
 	PyErr_NormalizeException(&type, &error, &traceback);
-	if (error && Py_AddPendingCall(raise_again, error) < 0)
+	if (error && traceback)
+		PyException_SetTraceback(error, traceback);
+	if (error && (!is_interruption(error) || Py_AddPendingCall(raise_again, error) < 0))
 		Py_DECREF(error);
 	Py_XDECREF(type);
 	Py_XDECREF(traceback);
@@ -42,9 +58,9 @@ PyObject *module_ask(const char *function, const char *format, ...)
 	PyThreadState_EnterTracing(thread);
 	PyObject *callable = args ? PyObject_GetAttrString(support, function) : NULL;
 	PyObject *answer = callable ? PyObject_CallObject(callable, args) : NULL;
-	PyThreadState_LeaveTracing(thread);
 	if (!answer)
-		module_forgive();
+		forgive();
+	PyThreadState_LeaveTracing(thread);
 	Py_XDECREF(callable);
 	Py_XDECREF(args);
 	return answer;

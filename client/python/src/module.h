@@ -23,8 +23,6 @@ extern unsigned module_forks;
 
 /* Calls a function of weft._support, untraced. Returns NULL, with no exception set, if it fails. */
 PyObject *module_ask(const char *function, const char *format, ...);
-/* Clears the exception. A KeyboardInterrupt or the like is raised again once the event is over. */
-void module_forgive(void);
 
 /* values.c */
 

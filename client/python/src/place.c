@@ -22,6 +22,7 @@ struct place_seen place_seen;
 /* For each generator that has a row: its open spans, and the task in which the first began. */
 struct claim {
 	uint64_t open, task;
+	unsigned forks; /* a child has none of its parent's open spans */
 };
 
 static PyObject *claims; /* a bytearray of each, by its task */
@@ -35,13 +36,9 @@ static struct {
 /* Gives the library the names that `threading` and `multiprocessing` know. */
 static void introduce(void)
 {
-	static __thread unsigned introduced;
 	static unsigned process_introduced;
+	unsigned introduced = module_forks + 1;
 	struct values values;
-
-	if (introduced == module_forks + 1)
-		return;
-	introduced = module_forks + 1;
 
 	PyObject *names = module_ask("names", "()");
 	if (!names)
@@ -60,8 +57,13 @@ static void introduce(void)
 void place_look(PyThreadState *thread)
 {
 	static __thread struct place_seen own;
+	static __thread unsigned introduced;
 
-	introduce();
+	if (introduced != module_forks + 1) {
+		introduced = module_forks + 1;
+		own.thread_id = 0;
+		introduce();
+	}
 	if (own.thread_id != thread->id || own.context_version != thread->context_ver) {
 		PyObject *task = module_ask("current_task", "()");
 
@@ -79,7 +81,9 @@ static struct claim *find_claim(uint64_t task)
 
 	PyErr_Clear();
 	Py_XDECREF(key);
-	return claim ? (struct claim *)PyByteArray_AS_STRING(claim) : NULL;
+
+	struct claim *found = claim ? (struct claim *)PyByteArray_AS_STRING(claim) : NULL;
+	return found && found->forks == module_forks ? found : NULL;
 }
 
 /* With NULL, removes it. Without memory, the generator's callees go on the thread's row. */
@@ -108,7 +112,7 @@ void place_claim(uint64_t task)
 	if (claim)
 		claim->open++;
 	else
-		store_claim(task, &(struct claim){ 1, place_seen.task });
+		store_claim(task, &(struct claim){ 1, place_seen.task, module_forks });
 }
 
 void place_unclaim(uint64_t task)

@@ -180,10 +180,11 @@ static inline PyObject *span_enter(struct span *self, PyObject *Py_UNUSED(nothin
 
 static void end_in_task(struct span *self, struct values *values)
 {
-	if (self->forks == module_forks)
+	if (self->forks == module_forks) {
 		place_emit(&self->point->sites[WEFT_KIND_TASK_END], self->place.task, values);
-	if (self->place.claims)
-		place_unclaim(self->place.task);
+		if (self->place.claims)
+			place_unclaim(self->place.task);
+	}
 	self->place.task = 0;
 }
 
@@ -327,6 +328,12 @@ static PyObject *span_copy(struct span *self, PyObject *default_name)
 	return with_keywords(copy, self->keys, self->items);
 }
 
+/* If so, a decorated function need not bother with it. */
+static PyObject *span_is_idle(struct span *self, PyObject *Py_UNUSED(nothing))
+{
+	return PyBool_FromLong(!chain_used && !weft_site_on(&self->category->question));
+}
+
 static int span_traverse(struct span *self, visitproc visit, void *arg)
 {
 	for (Py_ssize_t i = 0; i < key_count(self); i++)
@@ -371,6 +378,7 @@ static PyMethodDef methods[] = {
 	  "set($self, /, **args)\n--\n\nAdd arguments, which are recorded when the span ends." },
 	{ "__aenter__", METHOD(span_aenter), METH_NOARGS },
 	{ "__aexit__", METHOD(span_aexit), METH_FASTCALL },
+	{ "_is_idle", METHOD(span_is_idle), METH_NOARGS },
 	{ "_copy", METHOD(span_copy), METH_O },
 	{ 0 },
 };

@@ -22,19 +22,6 @@ from ._weft import (
     trigger,
 )
 
-TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
-if TYPE_CHECKING:
-    from ._log import LogHandler
-else:
-
-    def __getattr__(name: str) -> object:
-        if name != "LogHandler":
-            raise AttributeError(f"module 'weft' has no attribute {name!r}")
-        from ._log import LogHandler
-
-        return LogHandler
-
-
 _default = Category("python")
 span = _default.span
 instant = _default.instant
@@ -48,8 +35,8 @@ flow_in = _default.flow_in
 enabled = _default.enabled
 
 __all__ = [
-    "Category", "Chain", "LogHandler", "Span", "Track", "async_begin", "async_end", "chain",
-    "chain_child", "complete", "counter", "current_chain", "enabled", "feature", "flow_in",
-    "flow_out", "flow_step", "hit", "instant", "metadata", "now", "process_name", "span", "step",
+    "Category", "Chain", "Span", "Track", "async_begin", "async_end", "chain", "chain_child",
+    "complete", "counter", "current_chain", "enabled", "feature", "flow_in", "flow_out",
+    "flow_step", "hit", "instant", "metadata", "now", "process_name", "span", "step",
     "thread_name", "trigger",
 ]

@@ -9,9 +9,11 @@ from ._weft import Span, chain_call, chain_is_lendable
 Function = Callable[..., Any]
 
 
-def _plain(function: Function, new_span: Callable[[], Span]) -> Function:
+def _plain(function: Function, template: Span, name: str) -> Function:
     def wrapper(*args: Any, **keywords: Any) -> Any:
-        with new_span():
+        if template._is_idle():
+            return function(*args, **keywords)
+        with template._copy(name):
             if chain_is_lendable():
                 return chain_call(function, args, keywords)
             return function(*args, **keywords)
@@ -19,25 +21,25 @@ def _plain(function: Function, new_span: Callable[[], Span]) -> Function:
     return wrapper
 
 
-def _generator(function: Function, new_span: Callable[[], Span]) -> Function:
+def _generator(function: Function, template: Span, name: str) -> Function:
     def wrapper(*args: Any, **keywords: Any) -> Any:
-        with new_span():
+        with template._copy(name):
             return (yield from function(*args, **keywords))
 
     return wrapper
 
 
-def _coroutine(function: Function, new_span: Callable[[], Span]) -> Function:
+def _coroutine(function: Function, template: Span, name: str) -> Function:
     async def wrapper(*args: Any, **keywords: Any) -> Any:
-        with new_span():
+        with template._copy(name):
             return await function(*args, **keywords)
 
     return wrapper
 
 
-def _async_generator(function: Function, new_span: Callable[[], Span]) -> Function:
+def _async_generator(function: Function, template: Span, name: str) -> Function:
     async def wrapper(*args: Any, **keywords: Any) -> Any:
-        with new_span():
+        with template._copy(name):
             inner = function(*args, **keywords)
             resumption = inner.asend(None)
             while True:
@@ -68,4 +70,4 @@ def decorate(template: Span, function: Any) -> Any:
     else:
         wrap = _generator if inspect.isgeneratorfunction(function) else _plain
     name = getattr(function, "__qualname__", type(function).__qualname__)
-    return functools.wraps(function)(wrap(function, functools.partial(template._copy, name)))
+    return functools.wraps(function)(wrap(function, template, name))

@@ -41,6 +41,16 @@ def exception_text(error: BaseException) -> str:
     return f"{type(error).__qualname__}: {message}" if message else type(error).__qualname__
 
 
+def is_interruption(error: BaseException) -> bool:
+    """Was it raised by a signal handler, and so meant for the program?"""
+    import signal
+    import traceback
+
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def number_of(value: object) -> int | float | None:
     """For the scalars of NumPy and the like."""
     import numbers

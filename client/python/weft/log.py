@@ -1,11 +1,11 @@
-"""Log records on the timeline."""
+"""Log records on the timeline. Apart from `weft`, because `logging` is slow to import."""
 
 import logging
 
 from ._weft import Category
 
 
-class LogHandler(logging.Handler):
+class Handler(logging.Handler):
     """Records each message as an instant, named after its first line."""
 
     def __init__(self, level: int | str = logging.NOTSET, category: str = "log") -> None:
