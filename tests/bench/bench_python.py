@@ -35,11 +35,15 @@ def measure_spans(bench: Bench, python: str) -> None:
         note = f"{off['span']:.0f} ns; the call {off['call']:.0f} ns"
         ratio = off["span"] / off["call"]
         bench.record(f"Python span, {name} / bare call", ratio, "x", at_most=1.5, note=note)
+    bench.record("Python instant, off / bare call", paused["instant"] / paused["call"], "x")
 
 
 def added_ns(bench: Bench, python: str, *tracer: object) -> float:
-    traced = costs(bench, python, "-m", *tracer, kind="calls")["call"]
-    return float(traced - costs(bench, python, kind="calls")["call"])
+    traced, plain = (
+        min(costs(bench, python, *prefix, kind="calls")["call"] for _ in range(3))
+        for prefix in (("-m", *tracer), ())
+    )
+    return float(traced - plain)
 
 
 def measure_calls(bench: Bench, python: str, has_peer: bool) -> None:

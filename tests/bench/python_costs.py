@@ -15,6 +15,7 @@ STATEMENTS = {
     "call": "bare('work')",
     "lock": "with lock: pass",
     "span": "with weft.span('work'): pass",
+    "instant": "weft.instant('mark')",
     "arguments": "with weft.span('load', path='a.png', size=3): pass",
 }
 

@@ -78,7 +78,9 @@ def record(options: dict[str, str], program: list[str]) -> NoReturn:
 def new_main() -> ModuleType:
     """It stays for good, as exit handlers and pickle expect."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    vars(main).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     return main
 
 
