@@ -53,7 +53,8 @@ int record_capture(struct recording *recording, int *control_fd, struct child *c
 /* Records from the running daemon. */
 int record_running(struct recording *recording);
 
-/* Puts the snapshot at `fd`, which it takes, next in line for the reel. */
-int record_load(struct recording *recording, int fd);
+/* Moves the snapshot at `fd`, which it takes, onto the reel until that holds about `bytes`. While
+ * *has_more, call it again with -1. */
+int record_wind(struct recording *recording, int fd, int64_t bytes, bool *has_more);
 /* Loads what the reel holds into `trace`. Returns 0 or -errno. */
 int record_read_reel(struct recording *recording, struct trace *trace);

@@ -202,14 +202,18 @@ int record_running(struct recording *recording)
 	return status ? status : written;
 }
 
-int record_load(struct recording *recording, int fd)
+int record_wind(struct recording *recording, int fd, int64_t bytes, bool *has_more)
 {
-	int r = reel_load(recording->reel, fd);
+	int r = fd < 0 ? 0 : reel_load(recording->reel, fd);
 
+	if (r == 0)
+		r = reel_wind(recording->reel, bytes);
 	if (r < 0)
 		log_error(
 			"cannot read the daemon's capture: %s (restart the daemon, if weft was upgraded)",
 			strerror(-r));
+	if (has_more)
+		*has_more = r > 0;
 	return r < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 

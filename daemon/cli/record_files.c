@@ -164,17 +164,16 @@ static int add(struct recording *recording, int fd)
 {
 	struct files *files = CONTAINER_OF(recording, struct files, recording);
 	bool is_due = recording->due_ns && units_now_ns(CLOCK_BOOTTIME) >= recording->due_ns;
-	int status = record_load(recording, fd);
+	bool has_more;
+	int status = record_wind(recording, fd, reel_bytes_of_a_file(files), &has_more);
 
-	if (status)
-		return status;
-	files->has_piece = true;
-	while (reel_wind(recording->reel, reel_bytes_of_a_file(files))) {
+	files->has_piece |= !status;
+	for (; has_more; is_due = false) {
 		end_file(files, EDITION_FILE);
-		is_due = false;
+		status = record_wind(recording, -1, reel_bytes_of_a_file(files), &has_more);
 	}
-	if (recording->is_complete)
-		return EXIT_DONE;
+	if (status || recording->is_complete)
+		return status;
 	if (is_due)
 		end_file(files, EDITION_FILE);
 	else

@@ -52,10 +52,9 @@ static int add(struct recording *recording, int fd)
 {
 	struct single *single = CONTAINER_OF(recording, struct single, recording);
 	int followed = record_options.iterations ? follow_steps(single, fd) : EXIT_DONE;
-	int status = record_load(recording, fd);
+	int status = record_wind(recording, fd, INT64_MAX, NULL);
 
 	single->has_piece |= !status;
-	reel_wind(recording->reel, INT64_MAX);
 	return followed ? followed : status;
 }
 

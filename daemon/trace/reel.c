@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/units.h"
+#include "trace/pieces.h"
 #include "trace/snapshot_file.h"
-#include "trace/snapshot_index.h"
 
 #define NOTCH_BYTES (256 * KIB)
 
@@ -35,12 +35,7 @@ struct reel {
 	int error;
 
 	int fd; /* the snapshot that is being wound */
-	struct snapshot_index index;
-	size_t next;
-	union {
-		struct stored head;
-		char bytes[sizeof(struct stored) + WIRE_CHUNK_SIZE];
-	} chunk;
+	struct pieces pieces;
 };
 
 int reel_new(struct reel **out)
@@ -65,9 +60,7 @@ static void member_free(struct member *member)
 static void unload(struct reel *reel)
 {
 	file_close(&reel->fd);
-	snapshot_index_free(&reel->index);
-	reel->index = (struct snapshot_index){ 0 };
-	reel->next = 0;
+	pieces_free(&reel->pieces);
 }
 
 void reel_free(struct reel *reel)
@@ -111,71 +104,66 @@ static int add_member(struct reel *reel, const struct indexed_process *process)
 	return r;
 }
 
-static int compare_offsets(const void *left, const void *right)
+static int add_members(struct reel *reel, const struct snapshot_index *index)
 {
-	const struct indexed_chunk *a = left, *b = right;
+	int r = 0;
 
-	return (a->place.offset > b->place.offset) - (a->place.offset < b->place.offset);
+	for (size_t i = 0; r == 0 && i < index->processes.len; i++)
+		r = add_member(reel, &index->processes.items[i]);
+	for (size_t i = 0; r == 0 && i < index->chunks.len; i++) {
+		struct member *member = map_get(&reel->members, index->chunks.items[i].source, 0);
+
+		if (!member)
+			return -EBADMSG;
+		member->chunks_left++;
+	}
+	return r;
 }
 
 int reel_load(struct reel *reel, int fd)
 {
-	struct snapshot_index *index = &reel->index;
+	struct snapshot_index index = { 0 };
+	int r = snapshot_index_read(&index, reel->fd = fd, &reel->clock);
 
-	reel->fd = fd;
-
-	int r = snapshot_index_read(index, fd, &reel->clock);
-	for (size_t i = 0; r == 0 && i < index->processes.len; i++)
-		r = add_member(reel, &index->processes.items[i]);
-	for (size_t i = 0; r == 0 && i < index->chunks.len; i++)
-		r = map_get(&reel->members, index->chunks.items[i].source, 0) ? 0 : -EBADMSG;
-	if (r < 0) {
-		unload(reel);
-		return r;
+	if (r == 0)
+		r = add_members(reel, &index);
+	if (r == 0) {
+		pieces_init(&reel->pieces, fd, &index);
+		reel->lost += index.gone.lost;
+		reel->end_ns = index.end_ns;
 	}
-	for (size_t i = 0; i < index->chunks.len; i++)
-		((struct member *)map_get(&reel->members, index->chunks.items[i].source, 0))
-			->chunks_left++;
-	/* The order in which they were drained is the nearest to that of their times. */
-	if (index->chunks.len)
-		qsort(index->chunks.items, index->chunks.len, sizeof(*index->chunks.items),
-		      compare_offsets);
-	reel->lost += index->gone.lost;
-	reel->end_ns = index->end_ns;
-	return 0;
+	snapshot_index_free(&index);
+	return r;
 }
 
-static void wind_chunk(struct reel *reel, const struct indexed_chunk *chunk)
+static void wind_chunk(void *context, const struct stored *chunk, bool is_whole)
 {
+	struct reel *reel = context;
 	struct member *member = map_get(&reel->members, chunk->source, 0);
-	size_t size = stored_head_size(STORED_CHUNK) + chunk->place.size;
-	int r = file_read_at(reel->fd, &reel->chunk, size, chunk->place.offset);
-	struct counts counts = r < 0 ? (struct counts){ 0 } : stored_counts(&reel->chunk.head);
+	size_t size = stored_head_size(STORED_CHUNK) + stored_size(chunk);
+	uint64_t events = stored_counts(chunk).kept + stored_counts(chunk).lost;
+	int r = file_write_at(reel->file.fd, chunk, size, reel->file.size);
 
-	member->chunks_left--;
-	if (r == 0)
-		r = file_write_at(reel->file.fd, &reel->chunk, size, reel->file.size);
+	member->chunks_left -= is_whole;
 	if (r < 0) {
 		reel->error = r;
-		member->head.process.lost_evicted += counts.kept + counts.lost;
+		member->head.process.lost_evicted += events;
 		return;
 	}
+	if (reel->file.size / NOTCH_BYTES >= (off_t)reel->notches.len)
+		ARRAY_PUSH(reel->notches, (struct notch){ reel->file.size, reel->events });
 	reel->file.size += (off_t)size;
-	reel->events += counts.kept + counts.lost;
+	reel->events += events;
 }
 
-bool reel_wind(struct reel *reel, int64_t bytes)
+int reel_wind(struct reel *reel, int64_t bytes)
 {
-	for (size_t first = reel->next; reel->next < reel->index.chunks.len &&
-					(reel->next == first || reel->file.size < bytes);) {
-		if (reel->file.size / NOTCH_BYTES >= (off_t)reel->notches.len)
-			ARRAY_PUSH(reel->notches, (struct notch){ reel->file.size, reel->events });
-		wind_chunk(reel, &reel->index.chunks.items[reel->next++]);
-	}
-	if (reel->next < reel->index.chunks.len)
-		return true;
+	int r = pieces_take(&reel->pieces, bytes - reel->file.size, wind_chunk, reel);
+
+	if (r == 0 && reel->pieces.left)
+		return 1;
 	unload(reel);
-	return false;
+	return r;
 }
 
 /* They go after the chunks, where the next chunk will write over them. */

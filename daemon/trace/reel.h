@@ -12,8 +12,9 @@ void reel_free(struct reel *reel); /* accepts NULL */
 
 /* Takes the next snapshot. The one before must have been wound to its end. */
 int reel_load(struct reel *reel, int fd);
-/* Moves its chunks onto the reel until that holds `bytes`. Returns true if some are left. */
-bool reel_wind(struct reel *reel, int64_t bytes);
+/* Moves its oldest events onto the reel until that holds about `bytes`. Returns 1 if some are left,
+ * 0 or -errno. */
+int reel_wind(struct reel *reel, int64_t bytes);
 
 /* Returns the descriptor of a snapshot of what the reel holds, good until the reel changes. */
 int reel_snapshot(struct reel *reel);

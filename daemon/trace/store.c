@@ -49,7 +49,10 @@ struct source *store_add_source(struct store *store, const struct stored_process
 	names.head->process = *process;
 	names.head->process.ended_ns = TIME_NEVER;
 	pages_commit(&names.head->kind, STORED_PROCESS);
-	return store_index_source(user, names);
+
+	struct source *source = store_index_source(user, names);
+	STORE_TELL(store, added, source);
+	return source;
 }
 
 struct source *store_find_source(struct store *store, uint32_t uid, uint64_t pool_id)

@@ -46,6 +46,7 @@ struct source {
 /* Told of changes as they happen. Each callback may be NULL, and must not change the store. */
 struct store_watcher {
 	struct list link;
+	void (*added)(struct store_watcher *watcher, struct source *source);
 	/* `item` has grown from `before` (a `commit`), or has been sealed, or both. */
 	void (*stored)(struct store_watcher *watcher, struct item *item, uint64_t before);
 	/* The process has died, and all of its chunks have been reported as sealed. */

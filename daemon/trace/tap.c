@@ -125,6 +125,15 @@ static void put_process(struct tap *tap, struct source *source, struct tapped *t
 	tapped->unplaced = process->lost_unplaced;
 }
 
+/* It is asked about now, while its ancestors are most likely to be alive. */
+static void on_added(struct store_watcher *watcher, struct source *source)
+{
+	struct tap *tap = CONTAINER_OF(watcher, struct tap, watcher);
+
+	if (may_see(tap, source))
+		tapped_of(tap, source);
+}
+
 static void on_ended(struct store_watcher *watcher, struct source *source)
 {
 	struct tap *tap = CONTAINER_OF(watcher, struct tap, watcher);
@@ -164,7 +173,7 @@ int tap_new(struct tap **out, struct store *store, const struct tap_request *req
 	tap->outlet = (struct gate_outlet){
 		.uid = request->uid, .interest = request->interest, .admit = admit, .take = take
 	};
-	tap->watcher.ended = on_ended;
+	tap->watcher = (struct store_watcher){ .added = on_added, .ended = on_ended };
 	list_for_each (struct source, source, &store->sources, link)
 		if (may_see(tap, source) && !store_is_dead(source))
 			tapped_of(tap, source)->unplaced = source->process->lost_unplaced;

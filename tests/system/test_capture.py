@@ -143,16 +143,37 @@ def test_the_recorder_repeats_nothing_after_a_crash_during_a_capture(weft):
 
 def test_processes_are_chosen_by_ancestry_or_by_name(weft):
     weft.daemon()
-    script = "read x; sh -c 'puppet \"instant grandchild\" \"sleep 100\"; true'; echo done"
-    shell = weft.spawn("sh", "-c", script)
+    shell = weft.spawn("sh", "-c", "read x; sh -c 'puppet; true'; true")
     by_pid = Capture(weft, "pid.json", "--pid", shell.pid)
     by_name = Capture(weft, "name.json", "--process", "nobody,work*")
     weft.puppet("instant stranger")
     weft.puppet("name worker-1", "instant worker")
-    print(file=shell.stdin, flush=True)
+    print("\ninstant grandchild", file=shell.stdin, flush=True)
     shell.stdout.readline()
+    weft.run("trigger", "list")  # the daemon has been round its loop, and has drained nothing
+    shell.communicate()
     assert instants(by_pid.trace()) == ["grandchild"]
     assert instants(by_name.trace()) == ["worker"]
+
+
+def test_processes_are_chosen_by_unit(weft):
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    roots = [m[1] for m in mounts if m[2] == "cgroup2" and os.access(m[1], os.W_OK)]
+    if not roots:
+        pytest.skip("it needs a cgroup2 tree that it may write to")
+    unit = Path(roots[0]) / f"weft-test-{os.getpid()}.service"
+    weft.daemon()
+    capture = Capture(weft, "out.json", "--unit", unit.stem)
+    unit.mkdir()
+    member = weft.puppet()
+    try:
+        (unit / "cgroup.procs").write_text(str(member.pid))
+        member.do("instant member")
+        weft.puppet("instant stranger")
+        assert instants(capture.trace()) == ["member"]
+    finally:
+        member.exit()
+        unit.rmdir()
 
 
 @needs_root

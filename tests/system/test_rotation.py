@@ -68,6 +68,20 @@ def test_an_arrow_is_drawn_only_between_the_right_spans(weft):
     assert 0 < arrows <= 200
 
 
+def test_every_thread_is_cut_at_the_same_moment(weft):
+    weft.daemon("--paused")
+    series = Capture(weft, "out.json", "--rotate-size=256K")
+    quiet, busy = weft.puppet("begin open"), weft.puppet()
+    for _ in range(10):
+        busy.do("numbered 2000")
+        quiet.do("instant tick")
+    series.end()
+    traces = [load_json(path) for path in files(weft)]
+    order = [name for trace in traces for name in instants(trace)]
+    assert len(traces) > 4 and order == (["n"] * 2000 + ["tick"]) * 10
+    assert [len(events(trace, "X", "open")) for trace in traces] == [0] * (len(traces) - 1) + [1]
+
+
 def test_files_keep_to_their_size_and_the_cap_across_runs(weft):
     bystander = weft.tmp / "out-000001.json"
     bystander.write_text("mine")
