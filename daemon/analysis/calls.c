@@ -10,6 +10,9 @@ struct message {
 	struct callers callers; /* the sender, then whom it was working for */
 	size_t depth;		/* of the sender's span that had those callers ... */
 	uint64_t span_position; /* ... and which span that was */
+	/* If that span has ended since: when, and the position of its first caller's ENTRY_DONE. */
+	int64_t done_ns;
+	uint64_t done_position;
 };
 
 static struct open_span *innermost(const struct window_track *track)
@@ -125,6 +128,10 @@ static void mark_answered(struct window *window, const struct message *message,
 	const struct caller *sent = &message->callers.items[0];
 	struct window_track *sender = window_track(window, sent->track);
 
+	if (message->done_position && message->callers.items[1].track == receiver->index)
+		journal_rewrite(&window->journal, message->done_position,
+				(struct entry){ ENTRY_DONE, sender->index, JOURNAL_NONE,
+						message->done_ns });
 	if (message->depth >= sender->spans.len)
 		return;
 
@@ -141,10 +148,29 @@ void calls_send(struct window *window, struct window_track *track, const struct 
 {
 	struct message message = message_from(track, event->ts_ns);
 
-	message.position = journal_add(&window->journal, (struct entry){ ENTRY_ARROW, track->index,
-									 JOURNAL_NONE, event->ts_ns });
+	message.position =
+		journal_add(&window->journal, (struct entry){ ENTRY_ARROW, track->index,
+							      JOURNAL_NONE, event->ts_ns });
 	map_put(&window->arrows, event->id, 0, mem_copy(&message, sizeof(message)));
-	track->active_ns = event->ts_ns;
+	if (message.callers.len > 1 && track->spans.items[message.depth].start_ns != event->ts_ns)
+		track->spans.items[message.depth].arrow = event->id;
+	track->active_ns = track->sent_ns = event->ts_ns;
+}
+
+static void note_request(struct window *window, struct window_track *track,
+			 const struct caller *sender, int64_t ts_ns)
+{
+	struct window_track *from = window_track(window, sender->track);
+
+	/* This may be the reply to a request that no span of the sender was serving. */
+	if (from->request.is_open && from->request.caller.track == track->index) {
+		from->request.is_open = false;
+		return;
+	}
+	track->request.caller = *sender;
+	track->request.read_ns = ts_ns;
+	track->request.depth = track->spans.len;
+	track->request.is_open = true;
 }
 
 void calls_receive(struct window *window, struct window_track *track, const struct event *event)
@@ -154,10 +180,9 @@ void calls_receive(struct window *window, struct window_track *track, const stru
 		return;
 
 	const struct callers *callers = &message->callers;
-	struct entry arrow = {
-		ENTRY_ARROW, callers->items[0].track,	track->index, callers->items[0].asked_ns,
-		TIME_NEVER,  .arrival_ns = event->ts_ns
-	};
+	struct entry arrow = { ENTRY_ARROW,  callers->items[0].track,
+			       track->index, callers->items[0].asked_ns,
+			       TIME_NEVER,   .arrival_ns = event->ts_ns };
 	size_t served = 0;
 
 	for (size_t i = 1; i < callers->len && !served; i++) {
@@ -168,6 +193,8 @@ void calls_receive(struct window *window, struct window_track *track, const stru
 		}
 	}
 	journal_rewrite(&window->journal, message->position, arrow);
+	if (!served)
+		note_request(window, track, &callers->items[0], event->ts_ns);
 	if (track->spans.len)
 		serve(window, track, callers, served);
 	free(message);
@@ -278,7 +305,8 @@ static void write_outlasting(struct window *window, const struct window_track *t
 		if (callee->asked_ns >= start_ns)
 			journal_add(&window->journal,
 				    (struct entry){ ENTRY_OUTLASTS, callee->track, track->index,
-						    ts_ns, callee->asked_ns, .depth = callee->depth });
+						    ts_ns, callee->asked_ns,
+						    .depth = callee->depth });
 	}
 }
 
@@ -298,6 +326,42 @@ static void end_async(struct window *window, struct window_track *lane, const st
 						      event->ts_ns, start_ns });
 }
 
+/* A request is often read in one step and served in the next. A caller that has sent something
+ * else since is not waiting for those. */
+static void write_sequel(struct window *window, const struct window_track *track, int64_t ts_ns)
+{
+	const struct caller *caller = &track->request.caller;
+
+	if (track->request.is_open && track->spans.len <= MAX(track->request.depth, 1) &&
+	    innermost(track)->start_ns >= track->request.read_ns &&
+	    window_track(window, caller->track)->sent_ns == caller->asked_ns)
+		journal_add(&window->journal,
+			    (struct entry){ ENTRY_SEQUEL, track->index, caller->track, ts_ns,
+					    caller->asked_ns });
+}
+
+static void write_done(struct window *window, const struct window_track *track, int64_t ts_ns)
+{
+	const struct open_span *span = innermost(track);
+	struct message *under_way = span->arrow ? map_get(&window->arrows, span->arrow, 0) : NULL;
+
+	for (size_t i = 0; i < span->callers.len; i++) {
+		const struct caller *caller = &span->callers.items[i];
+
+		if (caller->answered)
+			continue;
+
+		uint64_t position = journal_add(
+			&window->journal, (struct entry){ ENTRY_DONE, track->index, caller->track,
+							  ts_ns, caller->asked_ns });
+		/* That arrow may yet turn out to be the reply. */
+		if (under_way && !i) {
+			under_way->done_ns = ts_ns;
+			under_way->done_position = position;
+		}
+	}
+}
+
 void calls_end(struct window *window, struct window_track *track, const struct event *event)
 {
 	const struct open_span *span = innermost(track);
@@ -305,14 +369,9 @@ void calls_end(struct window *window, struct window_track *track, const struct e
 	if (is_async(event))
 		end_async(window, track, event);
 	write_outlasting(window, track, span->start_ns, event->ts_ns);
-	for (size_t i = 0; i < span->callers.len; i++) {
-		const struct caller *caller = &span->callers.items[i];
-
-		if (!caller->answered)
-			journal_add(&window->journal,
-				    (struct entry){ ENTRY_DONE, track->index, caller->track,
-						    event->ts_ns, caller->asked_ns });
-	}
+	if (!span->callers.len)
+		write_sequel(window, track, event->ts_ns);
+	write_done(window, track, event->ts_ns);
 	drop_callers(window, track, track->spans.len - 1);
 	if (span->has_chain)
 		leave_chain(window, track);

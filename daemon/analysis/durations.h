@@ -7,8 +7,8 @@
 
 #include "base/mem.h"
 
-#define DURATIONS_EXACT_MAX 131072	  /* values kept for one name, while the budget lasts */
-#define DURATIONS_EXACT_MIN 256		  /* values kept whatever the budget */
+#define DURATIONS_EXACT_MAX 131072	    /* values kept for one name, while the budget lasts */
+#define DURATIONS_EXACT_MIN 256		    /* values kept whatever the budget */
 #define DURATIONS_BUDGET (INT64_C(8) << 20) /* room for values, shared by all names */
 #define DURATIONS_OCTAVES 64
 

@@ -1,11 +1,11 @@
 #include "analysis/flame.h"
 
-#include "analysis/durations.h"
+#include "analysis/stats.h"
 
 #define NO_NODE UINT32_MAX
 
 struct flame_track {
-	ARRAY(uint32_t) open; /* the process's node, then that of each open span */
+	ARRAY(uint32_t) open; /* the track's root, then the node of each open span */
 };
 
 static uint32_t child_of(struct flame_tree *tree, uint32_t parent, uint32_t name)
@@ -34,8 +34,13 @@ static void begin_span(struct flame *flame, const struct event *event)
 
 	if (!track->open.len) {
 		uint32_t process = lexicon_add_process(&flame->names, event->track->process);
+		uint32_t root = child_of(&flame->spans, 0, process);
 
-		ARRAY_PUSH(track->open, child_of(&flame->spans, 0, process));
+		/* These overlap the time of the threads, so they stand apart. */
+		if (event->track->kind == TRACK_ASYNC)
+			root = child_of(&flame->spans, root,
+					lexicon_add(&flame->names, STR("(async)")));
+		ARRAY_PUSH(track->open, root);
 	}
 
 	uint32_t node = child_of(&flame->spans, track->open.items[event->depth],
@@ -48,10 +53,12 @@ static void end_span(struct flame *flame, const struct event *event)
 	const uint32_t *open = flame->tracks.items[event->track->index].open.items;
 
 	add_value(&flame->spans, open[event->depth + 1], event->dur_ns);
-	if (!event->depth) {
-		add_value(&flame->spans, open[0], event->dur_ns);
-		add_value(&flame->spans, 0, event->dur_ns);
-	}
+	if (event->depth)
+		return;
+	for (uint32_t node = open[0]; node && node != NO_NODE;
+	     node = flame->spans.nodes.items[node].parent)
+		add_value(&flame->spans, node, event->dur_ns);
+	add_value(&flame->spans, 0, event->dur_ns);
 }
 
 static void add_sample(struct flame *flame, const struct event *event)
@@ -76,9 +83,9 @@ static int on_event(struct sink *sink, const struct event *event)
 {
 	struct flame *flame = CONTAINER_OF(sink, struct flame, sink);
 
-	if (event->kind == EVENT_BEGIN)
+	if (event->kind == EVENT_BEGIN && !stats_is_kernel_span(event))
 		begin_span(flame, event);
-	else if (event->kind == EVENT_END)
+	else if (event->kind == EVENT_END && !stats_is_kernel_span(event))
 		end_span(flame, event);
 	else if (event->kind == EVENT_SAMPLE)
 		add_sample(flame, event);

@@ -1,6 +1,6 @@
 #include "analysis/instances.h"
 
-#include "analysis/durations.h"
+#include "analysis/stats.h"
 
 struct picker {
 	struct sink sink;
@@ -8,6 +8,7 @@ struct picker {
 	struct str name;
 	size_t rank;
 	ARRAY(struct instance) slowest, sample;
+	bool takes_kernel, saw_kernel;
 	int64_t floor_ns; /* `rank` spans are known to be at least this long */
 };
 
@@ -46,11 +47,13 @@ static int on_event(struct sink *sink, const struct event *event)
 
 	if (event->kind != EVENT_END)
 		return 0;
-	if (str_equal(event->site->name, picker->name))
+	if (!str_equal(event->site->name, picker->name))
+		lexicon_add_site(&picker->out->names, event->site);
+	else if (!picker->takes_kernel && stats_is_kernel_span(event))
+		picker->saw_kernel = true;
+	else
 		add_instance(picker, (struct instance){ event->track, event->ts_ns - event->dur_ns,
 							event->dur_ns });
-	else
-		lexicon_add_site(&picker->out->names, event->site);
 	return 0;
 }
 
@@ -63,6 +66,10 @@ int instances_pick(struct instances *out, struct trace *trace, const struct filt
 	*out = (struct instances){ 0 };
 
 	int r = replay_run(trace, filter, &picker.sink, NULL, &replay);
+	if (r >= 0 && !out->count && picker.saw_kernel) {
+		picker.takes_kernel = true;
+		r = replay_run(trace, filter, &picker.sink, NULL, NULL);
+	}
 	out->lost = replay.counts.lost;
 	if (picker.slowest.len && out->count >= rank) {
 		keep_slowest(&picker);

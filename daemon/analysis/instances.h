@@ -20,6 +20,7 @@ struct instances {
 	struct lexicon names;	/* of all the trace's spans; the caller frees it */
 };
 
-/* `rank` is 1 for the slowest. Returns 0 or -errno. */
+/* `rank` is 1 for the slowest. The kernel's spans count only if no program has one of that name.
+ * Returns 0 or -errno. */
 int instances_pick(struct instances *out, struct trace *trace, const struct filter *filter,
 		   struct str name, size_t rank);

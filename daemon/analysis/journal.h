@@ -20,7 +20,9 @@ enum entry_kind {
 	ENTRY_ARROW,
 	/* Work that `other` asked for at `since_ns` is over, with no arrow to say so. */
 	ENTRY_DONE,
-	/* `other` moves on while such work is still open, at `depth`. */
+	/* A span ends that came after the one, if any, in which that request was read. */
+	ENTRY_SEQUEL,
+	/* `other` moves on while work that it asked for is still open, at `depth`. */
 	ENTRY_OUTLASTS,
 	/* The thread begins or ends a span on the async lane `other`. */
 	ENTRY_DRIVES,

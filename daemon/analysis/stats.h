@@ -25,9 +25,15 @@ struct span_instance {
 struct name_stats {
 	struct str name;
 	struct durations durations;
-	int64_t self_ns; /* the total, less the spans directly inside */
-	uint64_t cut_short, instants;
+	int64_t self_ns;      /* the total, less the spans directly inside */
+	int64_t recursive_ns; /* of the total: in spans inside another of this name */
+	uint64_t cut_short, async, instants;
 	struct span_instance slowest[STATS_SLOWEST]; /* slowest first; unused ones have no track */
+};
+
+struct name_list {
+	struct name_stats **items;
+	size_t len, capacity;
 };
 
 struct counter_stats {
@@ -38,15 +44,18 @@ struct counter_stats {
 
 struct stats {
 	struct replay replay;
-	ARRAY(struct name_stats *) spans;	/* by total time, largest first */
-	ARRAY(struct name_stats *) instants;	/* most frequent first */
+	/* By total time, largest first. What the kernel drew is kept apart from the programs' own.
+	 */
+	struct name_list spans, kernel_spans;
+	struct name_list instants;		/* most frequent first */
 	ARRAY(struct counter_stats *) counters; /* in order of their first value */
+	uint64_t span_count;			/* in `spans` */
 	uint64_t samples;			/* of call stacks */
 
 	/* Private. */
 	struct sink sink;
 	struct lexicon names;
-	ARRAY(struct name_stats *) by_name;
+	struct name_list by_name, kernel_by_name;
 	ARRAY(struct stats_track) tracks;
 	int64_t budget;
 };
@@ -55,7 +64,17 @@ struct stats {
 int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter);
 void stats_free(struct stats *stats);
 
-/* NULL if no span has this name. */
+/* Whether a BEGIN or END is of an interrupt or of a process's life, which no program wrote. */
+static inline bool stats_is_kernel_span(const struct event *event)
+{
+	const struct track *track = event->track;
+
+	return track->kind == TRACK_CPU ||
+	       (track->kind == TRACK_ASYNC && str_equal(track->name, STR("process")) &&
+		str_equal(event->site->category, STR("process")));
+}
+
+/* NULL if no program's span has this name. */
 struct name_stats *stats_find_span(const struct stats *stats, struct str name);
 
 /* Fills `instance` from a span's END, reusing its buffer. */

@@ -12,7 +12,7 @@ static int on_event(struct sink *sink, const struct event *event)
 {
 	struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
 
-	if (event->kind != EVENT_END)
+	if (event->kind != EVENT_END || stats_is_kernel_span(event))
 		return 0;
 
 	uint32_t number = lexicon_add_site(&collector->names, event->site);

@@ -223,6 +223,8 @@ static bool was_waiting(struct walk *walk, const struct place *waiter, const str
 	if (entry->since_ns < walk->start_ns ||
 	    (!has_lane && (!span || waiter->spans.items[0].start_ns > entry->since_ns)))
 		return false;
+	if (entry->kind == ENTRY_SEQUEL && !(span && ends_promptly(walk, span, entry->since_ns)))
+		return false;
 	if (entry->kind == ENTRY_OUTLASTS &&
 	    !ends_promptly(walk, &walk->places[entry->track].spans.items[entry->depth],
 			   entry->since_ns))
@@ -233,6 +235,9 @@ static bool was_waiting(struct walk *walk, const struct place *waiter, const str
 
 static void consider_wait(struct walk *walk, struct place *place, const struct entry *entry)
 {
+	if (entry->other == JOURNAL_NONE)
+		return;
+
 	struct place *waiter = &walk->places[entry->other];
 	bool is_driven = top(walk)->drives_lane && waiter->leg == walk->len - 1;
 
@@ -283,10 +288,10 @@ static void steer(struct walk *walk, const struct entry *entry)
 	switch (entry->kind) {
 	case ENTRY_ARROW:
 		note_activity(walk, place);
-		if (entry->other != JOURNAL_NONE)
-			consider_wait(walk, place, entry);
+		consider_wait(walk, place, entry);
 		break;
 	case ENTRY_DONE:
+	case ENTRY_SEQUEL:
 	case ENTRY_OUTLASTS:
 		consider_wait(walk, place, entry);
 		break;

@@ -55,6 +55,7 @@ static void begin_span(struct window *window, const struct event *event)
 	span->name = lexicon_add_site(window->names, event->site);
 	span->has_cause = span->has_chain = false;
 	span->callers.len = 0;
+	span->arrow = 0;
 	if (event->track->kind == TRACK_CPU)
 		cpu_of(window, event->track->real_tid)->interrupts++;
 	if (!is_inside(window, event->ts_ns))

@@ -32,6 +32,7 @@ struct open_span {
 	uint32_t name;
 	bool has_cause, has_chain;
 	struct callers callers;
+	uint64_t arrow; /* the latest that left while it served those, or 0 */
 	uint64_t chain, chain_span;
 	uint32_t chain_holder; /* the track that had the chain before this span, or JOURNAL_NONE */
 };
@@ -47,6 +48,14 @@ struct window_track {
 	ARRAY(struct open_span) spans;
 	ARRAY(struct callee) callees;
 	int64_t active_ns; /* its latest span event or arrow */
+	int64_t sent_ns;   /* its latest arrow */
+	/* The latest request that it read, with `depth` spans open. */
+	struct {
+		struct caller caller;
+		int64_t read_ns;
+		size_t depth;
+		bool is_open;
+	} request;
 	enum path_state state;
 	uint32_t cpu;
 };

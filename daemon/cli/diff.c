@@ -36,6 +36,7 @@ static void print_row(const struct change *change)
 {
 	struct name_stats *sides[] = { change->before, change->after };
 	int64_t ns[2] = { 0 };
+	bool cut_short = (sides[0] && sides[0]->cut_short) || (sides[1] && sides[1]->cut_short);
 
 	printf("%-8s p%u", verdict_names[change->verdict], change->percentile);
 	for (size_t i = 0; i < 2; i++) {
@@ -49,7 +50,7 @@ static void print_row(const struct change *change)
 		printf(" %9s", "-");
 	for (size_t i = 0; i < 2; i++)
 		printf(" %11s", units_count(sides[i] ? sides[i]->durations.count : 0).text);
-	printf("  %s\n", TEXT_SAFE(change->name));
+	printf("  %s%s\n", TEXT_SAFE(change->name), cut_short ? " (some unfinished)" : "");
 }
 
 static void print_text(const struct comparison *comparison)
@@ -79,6 +80,7 @@ static cJSON *side_json(struct name_stats *span)
 
 	cJSON *side = cJSON_CreateObject();
 	json_add_int(side, "count", span->durations.count);
+	json_add_int(side, "unfinished", span->cut_short);
 	json_add_int(side, "total_ns", span->durations.total_ns);
 	json_add_int(side, "p50_ns", durations_percentile(&span->durations, 50));
 	json_add_int(side, "p99_ns", durations_percentile(&span->durations, 99));

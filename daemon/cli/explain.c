@@ -183,8 +183,8 @@ static int refuse_missing(const struct instances *instances)
 	for (size_t i = 0; i < instances->names.texts.len; i++)
 		text_suggest(&suggestion, instances->names.texts.items[i].text);
 	if (instances->count)
-		log_error("there are only %" PRIu64 " spans called '%s' (give a smaller --rank)",
-			  instances->count, span_name);
+		log_error("the spans called '%s' end at rank %" PRIu64 " (give a smaller --rank)",
+			  span_name, instances->count);
 	else if (suggestion.best)
 		log_error("no span is called '%s' (did you mean '%s'?)", span_name,
 			  suggestion.best);

@@ -42,6 +42,24 @@ static void list_slowest(struct report *report)
 	report->slowest.len = MIN(report->slowest.len, top < 0 ? SLOWEST_ROWS : report->rows);
 }
 
+static void list_caveats(struct report *report)
+{
+	const struct replay *replay = &report->stats.replay;
+	const struct filter *filter = report->filter;
+
+	if (replay->counts.lost)
+		ARRAY_PUSH(report->caveats,
+			   "Lost events are missing from the figures, and their "
+			   "time counts as the self time of the spans around them.");
+	if (replay->counts.overwritten || filter->last_ns || filter->since_ns || filter->from_ns)
+		ARRAY_PUSH(report->caveats, "A span that began before the first event here counts "
+					    "whole, with that earlier part as its self time.");
+	if (replay->repairs[REPAIR_STRAY_END])
+		ARRAY_PUSH(report->caveats, "Spans whose begin is missing are not counted.");
+	if (replay->repairs[REPAIR_TOO_DEEP])
+		ARRAY_PUSH(report->caveats, "Spans that are nested too deep are not counted.");
+}
+
 static size_t rows_to_show(void)
 {
 	if (top >= 0)
@@ -90,6 +108,7 @@ static int print(struct report *report)
 	struct answer_json json = { stdout };
 
 	list_slowest(report);
+	list_caveats(report);
 	if (as_html)
 		return write_html(report);
 	if (as_json) {
@@ -120,8 +139,8 @@ static int settle_output(int count, char **paths)
 {
 	as_html |= output && is_html_name(output);
 	if (as_html ? as_json : output != NULL) {
-		log_error("%s", as_html ? "--json and --html exclude each other (choose one)" :
-					  "-o is for --html (redirect text and JSON with >)");
+		log_error("%s", as_html ? "--json and --html exclude each other (choose one)"
+					: "-o is for --html (redirect text and JSON with >)");
 		return EXIT_USAGE;
 	}
 	if (as_html && !output)
@@ -132,8 +151,9 @@ static int settle_output(int count, char **paths)
 			return EXIT_USAGE;
 		}
 		if (is_html_name(paths[i]) && access(paths[i], F_OK) != 0) {
-			log_error("there is no trace %s (to write the page there, put -o before it)",
-				  paths[i]);
+			log_error(
+				"there is no trace %s (to write the page there, put -o before it)",
+				paths[i]);
 			return EXIT_USAGE;
 		}
 	}
@@ -155,6 +175,7 @@ static int run(int count, char **paths)
 	if (!status)
 		status = print(&report);
 	free(report.slowest.items);
+	free(report.caveats.items);
 	stats_free(&report.stats);
 	trace_free(trace);
 	return status;

@@ -12,6 +12,7 @@ struct report {
 	const struct filter *filter;
 	size_t rows; /* the most that any list shows */
 	ARRAY(struct report_instance) slowest;
+	ARRAY(const char *) caveats; /* what the figures leave out */
 };
 
 void report_print_text(const struct report *report);

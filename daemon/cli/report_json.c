@@ -28,6 +28,7 @@ static cJSON *span_row(struct name_stats *span)
 	json_add_int(row, "count", durations->count);
 	json_add_int(row, "total_ns", durations->total_ns);
 	json_add_int(row, "self_ns", span->self_ns);
+	json_add_int(row, "recursive_ns", span->recursive_ns);
 	json_add_int(row, "min_ns", durations->min_ns);
 	json_add_int(row, "p50_ns", durations_percentile(durations, 50));
 	json_add_int(row, "p90_ns", durations_percentile(durations, 90));
@@ -35,6 +36,7 @@ static cJSON *span_row(struct name_stats *span)
 	json_add_int(row, "max_ns", durations->max_ns);
 	cJSON_AddBoolToObject(row, "exact", !durations->bucketed);
 	json_add_int(row, "unfinished", span->cut_short);
+	json_add_int(row, "async", span->async);
 	add_histogram(cJSON_AddArrayToObject(row, "histogram"), durations);
 	return row;
 }
@@ -63,8 +65,8 @@ static cJSON *counter_row(const struct counter_stats *counter)
 
 	json_add_str(row, "name", track->name);
 	json_add_str(row, "unit", track->unit);
-	answer_add_place(row, track->parent ? track->parent :
-					      &(struct track){ .process = track->process });
+	answer_add_place(row, track->parent ? track->parent
+					    : &(struct track){ .process = track->process });
 	json_add_int(row, "count", counter->count);
 	add_value(row, "min", counter->min);
 	add_value(row, "mean", counter->sum / counter->count);
@@ -89,8 +91,9 @@ static void add_summary(const struct stats *stats, struct answer_json *json)
 	cJSON *summary = replay_summary(replay), *totals = cJSON_CreateObject();
 
 	json_add_int(totals, "duration_ns", replay->end_ns - replay->start_ns);
-	json_add_int(totals, "spans", replay->spans);
+	json_add_int(totals, "spans", stats->span_count);
 	json_add_int(totals, "span_names", stats->spans.len);
+	json_add_int(totals, "kernel_span_names", stats->kernel_spans.len);
 	json_add_int(totals, "counters", stats->counters.len);
 	json_add_int(totals, "instant_names", stats->instants.len);
 	json_add_int(totals, "samples", stats->samples);
@@ -102,14 +105,24 @@ static void add_summary(const struct stats *stats, struct answer_json *json)
 	cJSON_Delete(summary);
 }
 
+static void add_spans(struct answer_json *json, const char *key, const struct name_list *spans,
+		      size_t rows)
+{
+	answer_json_list(json, key);
+	for (size_t i = 0; i < MIN(spans->len, rows); i++)
+		answer_json_row(json, span_row(spans->items[i]));
+}
+
 void report_add_json(const struct report *report, struct answer_json *json)
 {
 	const struct stats *stats = &report->stats;
 
 	add_summary(stats, json);
-	answer_json_list(json, "spans");
-	for (size_t i = 0; i < MIN(stats->spans.len, report->rows); i++)
-		answer_json_row(json, span_row(stats->spans.items[i]));
+	answer_json_list(json, "caveats");
+	for (size_t i = 0; i < report->caveats.len; i++)
+		answer_json_row(json, cJSON_CreateString(report->caveats.items[i]));
+	add_spans(json, "spans", &stats->spans, report->rows);
+	add_spans(json, "kernel_spans", &stats->kernel_spans, report->rows);
 	answer_json_list(json, "slowest");
 	for (size_t i = 0; i < report->slowest.len; i++)
 		answer_json_row(json, instance_row(&report->slowest.items[i], &stats->replay));

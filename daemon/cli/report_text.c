@@ -48,26 +48,49 @@ static void print_rest(const struct report *report, size_t len)
 		       units_count(len - report->rows).text);
 }
 
-static void print_summary(const struct replay *replay)
+static void print_count(const char *before, uint64_t count, const char *one, const char *many)
 {
-	printf("%s spans in %s, from %s threads in %s processes\n", units_count(replay->spans).text,
-	       units_duration(replay->end_ns - replay->start_ns).text,
-	       units_count(replay->threads).text, units_count(replay->processes).text);
-	printf("Events: %s kept, %s overwritten, %s lost\n", units_count(replay->counts.kept).text,
-	       units_count(replay->counts.overwritten).text, units_count(replay->counts.lost).text);
-	if (replay->counts.lost)
-		puts("Lost events are missing from the figures below.");
+	printf("%s%s %s", before, units_count(count).text, count == 1 ? one : many);
 }
 
-static void print_spans(const struct report *report)
+static void print_summary(const struct report *report)
+{
+	const struct replay *replay = &report->stats.replay;
+
+	print_count("", report->stats.span_count, "span", "spans");
+	printf(" in %s", units_duration(replay->end_ns - replay->start_ns).text);
+	print_count(", from ", replay->threads, "thread", "threads");
+	print_count(" in ", replay->processes, "process", "processes");
+	printf("\nEvents: %s kept, %s overwritten, %s lost\n",
+	       units_count(replay->counts.kept).text, units_count(replay->counts.overwritten).text,
+	       units_count(replay->counts.lost).text);
+	for (size_t i = 0; i < report->caveats.len; i++)
+		puts(report->caveats.items[i]);
+}
+
+static void print_remarks(const struct name_stats *span)
+{
+	if (span->async == span->durations.count)
+		fputs(" (async)", stdout);
+	else if (span->async)
+		printf(" (%s async)", units_count(span->async).text);
+	if (span->cut_short)
+		printf(" (%s unfinished)", units_count(span->cut_short).text);
+	if (span->recursive_ns)
+		printf(" (recursive: %s in the outermost)",
+		       units_duration(span->durations.total_ns - span->recursive_ns).text);
+}
+
+static void print_spans(const struct report *report, const struct name_list *spans,
+			const char *heading)
 {
 	const char *const *glyphs = bar_glyphs();
 	bool estimated = false;
 
 	printf("\n%11s %9s %9s %9s %9s %9s  %-*s  %s\n", "count", "total", "self", "p50", "p99",
-	       "max", BARS, "min..max", "span");
-	for (size_t i = 0; i < MIN(report->stats.spans.len, report->rows); i++) {
-		struct name_stats *span = report->stats.spans.items[i];
+	       "max", BARS, "min..max", heading);
+	for (size_t i = 0; i < MIN(spans->len, report->rows); i++) {
+		struct name_stats *span = spans->items[i];
 		struct durations *durations = &span->durations;
 		char mark = durations->bucketed ? '~' : ' ';
 
@@ -78,12 +101,11 @@ static void print_spans(const struct report *report)
 		       units_duration(durations->max_ns).text);
 		print_histogram(durations, glyphs);
 		printf("  %s", TEXT_SAFE(span->name));
-		if (span->cut_short)
-			printf(" (%s unfinished)", units_count(span->cut_short).text);
+		print_remarks(span);
 		putchar('\n');
 		estimated |= durations->bucketed;
 	}
-	print_rest(report, report->stats.spans.len);
+	print_rest(report, spans->len);
 	if (estimated)
 		puts("~ within 0.8%");
 }
@@ -134,11 +156,13 @@ static void print_instants(const struct report *report)
 
 void report_print_text(const struct report *report)
 {
-	print_summary(&report->stats.replay);
+	print_summary(report);
 	if (report->stats.spans.len) {
-		print_spans(report);
+		print_spans(report, &report->stats.spans, "span");
 		print_slowest(report);
 	}
+	if (report->stats.kernel_spans.len)
+		print_spans(report, &report->stats.kernel_spans, "process or interrupt");
 	if (report->stats.counters.len)
 		print_counters(report);
 	if (report->stats.instants.len)

@@ -1,0 +1,172 @@
+"""`weft explain` with spans and flows alone; tests/programs/waits.c has the shapes."""
+
+import json
+
+import pytest
+from harness import BUILD
+
+SHAPES = {  # and the process of each one's culprit
+    "call": "first",
+    "call replies": "first",
+    "steps": "first",
+    "steps replies": "first",
+    "bare": "first",
+    "bare replies": "first",
+    "served_in_steps": "first",
+    "served_in_steps replies": "first",
+    "two_hops": "second",
+    "two_hops replies": "second",
+    "fan_out": "first",
+    "fan_out replies": "first",
+    "chain": "first",
+    "queue": "waits",
+    "queue replies": "waits",
+    "async": "waits",
+    "pipeline": "waits",
+    "await": "first",
+    "await replies": "first",
+    "async_inside": "waits",
+    "event_loop": "waits",
+    "hot_loop": "waits",
+    "no_wait": "waits",
+}
+
+
+def explain(weft, *arguments, span="request"):
+    answer = json.loads(weft.run("explain", *arguments, "--span", span, "--json").stdout)
+    for instance, path in (("span", "path"), ("median", "median_path")):
+        times = [part["ns"] for part in answer[path]]
+        assert times == sorted(times, reverse=True)
+        assert sum(times) == answer[instance]["dur_ns"]
+        assert sum(answer[instance]["states_ns"].values()) == answer[instance]["dur_ns"]
+    return answer
+
+
+def parts(answer):
+    return [(part["name"], part["ns"] // 1000) for part in answer["path"]]
+
+
+def span(name, tid, start, end, **more):
+    return {"ph": "X", "name": name, "pid": 1, "tid": tid, "ts": start, "dur": end - start, **more}
+
+
+def arrow(number, from_tid, sent, to_tid, read):
+    common = {"name": "rpc", "cat": "rpc", "id": number, "pid": 1}
+    return [
+        {"ph": "s", "tid": from_tid, "ts": sent, **common},
+        {"ph": "f", "bp": "e", "tid": to_tid, "ts": read, **common},
+    ]
+
+
+def write(weft, *events):
+    (weft.tmp / "t.json").write_text(json.dumps(events))
+    return "t.json"
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_culprit_comes_first(weft, shape):
+    weft.run("record", "-o", "t.pftrace", "--", "waits", *shape.split())
+    answer = explain(weft, "t.pftrace")
+    first = answer["path"][0]
+    assert (first["name"], first["process"]) == ("culprit", SHAPES[shape])
+    assert (answer["count"], answer["scheduler_data"]) == (5, False)
+    assert first["median_ns"] < first["ns"]
+
+
+def test_the_buffer_and_each_format_know_who_ended_an_async_span(weft):
+    weft.daemon("--kernel", "none")
+    weft.call("waits", "async")
+    live = explain(weft)
+    assert (live["path"][0]["name"], live["path"][0]["thread"]) == ("culprit", "worker")
+    for name in ("t.pftrace", "t.json", "t.txt"):
+        weft.run("dump", "-o", name)
+        first = explain(weft, name)["path"][0]
+        assert (first["name"], first["tid"]) == ("culprit", live["path"][0]["tid"]), name
+
+
+def test_the_example_service_is_followed_through_its_three_processes(weft):
+    weft.run("record", "-o", "t.pftrace", "--", BUILD / "docs/examples/shop", 2)
+    path = explain(weft, "t.pftrace", span="GET /search")["path"]
+    (scan,) = [part for part in path if (part["name"], part["state"]) == ("scan", "working")]
+    assert [hop["process"] for hop in (*scan["via"], scan)] == ["gateway", "catalog", "storage"]
+
+
+def test_each_microsecond_of_a_call_has_its_place(weft):
+    trace = write(
+        weft,
+        span("request", 1, 0, 10_000),
+        span("call", 1, 1000, 9500),
+        span("other job", 2, 500, 3000),
+        span("serve", 2, 3200, 9400),
+        span("query", 2, 4000, 8000),
+        *arrow(1, 1, 1100, 2, 3300),
+        *arrow(2, 2, 9000, 1, 9450),
+    )
+    path = explain(weft, trace)["path"]
+    assert [(part["name"], part["state"], part["ns"] // 1000) for part in path] == [
+        ("query", "working", 4000),
+        ("other job", "ahead", 1900),
+        ("serve", "working", 1800),
+        ("request", "working", 1500),
+        ("call", "working", 600),
+        ("serve", "queued", 200),
+    ]
+
+
+def test_a_server_that_idles_after_its_work_is_not_blamed(weft):
+    trace = write(
+        weft,
+        span("request", 1, 0, 100_000),
+        span("call", 1, 10, 1000),
+        span("call", 1, 99_000, 99_900),
+        span("serve", 2, 100, 900),
+        span("idle", 2, 910, 99_050),
+        span("serve", 2, 99_100, 99_800),
+        *arrow(1, 1, 20, 2, 110),
+        *arrow(2, 1, 99_010, 2, 99_110),
+    )
+    assert parts(explain(weft, trace))[0] == ("request", 98_110)
+
+
+def test_rank_and_filters_choose_the_span_and_the_median_stands_beside_it(weft):
+    lengths = [30, 10, 50, 20, 40]
+    spans = [span("request", 1, 100 * i, 100 * i + n, pid=1 + i % 2) for i, n in enumerate(lengths)]
+    trace = write(weft, *spans)
+    answer = explain(weft, trace)
+    assert (answer["span"]["dur_ns"], answer["path"][0]["median_ns"]) == (50_000, 30_000)
+    assert parts(explain(weft, trace, "--rank", 2)) == [("request", 40)]
+    assert parts(explain(weft, trace, "--pid", 2)) == [("request", 20)]
+    assert parts(explain(weft, trace, "--from", "290us")) == [("request", 40)]
+    text = weft.run("explain", trace, "--span", "request").stdout
+    assert "the slowest of 5" in text and "spans and flows alone" in text
+
+
+def test_a_span_that_is_still_open_is_explained_so_far(weft):
+    weft.daemon("--kernel", "none")
+    stuck = weft.puppet("begin request", "begin stuck", "sleep 20")
+    weft.puppet("instant later")
+    for choice in ([], ["--pid", stuck.pid], ["--last", "5ms"]):
+        answer = explain(weft, *choice)
+        assert not answer["span"]["finished"]
+        assert "stuck" in dict(parts(answer))
+
+
+def test_a_span_is_preferred_to_a_process_of_its_name(weft):
+    life = {"name": "request", "cat": "process", "id": 1, "pid": 1, "weft": {"lane": "process"}}
+    lives = [{"ph": "b", "ts": 0, **life}, {"ph": "e", "ts": 900, **life}]
+    assert parts(explain(weft, write(weft, *lives))) == [("request", 900)]
+    assert parts(explain(weft, write(weft, *lives, span("request", 1, 5, 9)))) == [("request", 4)]
+
+
+@pytest.mark.parametrize(
+    "words, status, message",
+    [
+        ([], 2, "--span"),
+        (["--span", "reqest"], 1, "did you mean 'request'"),
+        (["--span", "request", "--rank", "2"], 1, "smaller --rank"),
+        (["--span", "request", "--rank", "0"], 2, "--rank"),
+    ],
+)
+def test_a_wrong_choice_is_explained(weft, words, status, message):
+    trace = write(weft, span("request", 1, 0, 10))
+    assert message in weft.run("explain", trace, *words, status=status).stderr
