@@ -12,6 +12,8 @@ import textwrap
 import pytest
 from harness import BUILD, events, load_json
 
+NATIVE = BUILD / "tests/programs/.libs/native.so"
+
 
 def setting(name):
     return re.search(rf"^{name} = ?(.*)", (BUILD / "Makefile").read_text(), re.MULTILINE)[1]

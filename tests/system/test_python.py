@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import BUILD, SOURCE, events, load_json, perfetto, wait_until
-from python_harness import args_of, names, parents, python, record, rows, write
+from harness import SOURCE, events, load_json, perfetto, wait_until
+from python_harness import NATIVE, args_of, names, parents, python, record, rows, write
 
 ARROWS = """select a.name, b.name from flow
     join slice a on a.id = slice_out join slice b on b.id = slice_in order by 1, 2"""
@@ -283,9 +283,9 @@ def test_a_chain_follows_its_context_and_no_other(weft):
     assert chains == [["000"], ["111"], ["n" * 9]]
 
 
-BESIDE_C = """
+BESIDE_C = f"""
     import asyncio, ctypes, sys
-    native = ctypes.CDLL(NATIVE)
+    native = ctypes.CDLL({str(NATIVE)!r})
     import weft
     @ctypes.CFUNCTYPE(None)
     def callback():
@@ -301,8 +301,7 @@ BESIDE_C = """
 
 
 def check_beside_c(weft, **variables):
-    native = repr(str(BUILD / "tests/programs/.libs/native.so"))
-    trace = record(weft, BESIDE_C.replace("NATIVE", native), **variables)
+    trace = record(weft, BESIDE_C, **variables)
     assert parents(weft)[:3] == [("python", ""), ("native", "python"), ("callback", "native")]
     chains = Counter(e["args"]["chain_id"] for e in events(trace, "X") + events(trace, "b"))
     assert list(chains.values()) == [3, 3]

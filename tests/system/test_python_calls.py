@@ -2,7 +2,7 @@
 
 import pytest
 from harness import events, load_json
-from python_harness import names, parents, python, write
+from python_harness import NATIVE, names, parents, python, write
 
 
 def trace_calls(weft, *program, status=0):
@@ -45,6 +45,15 @@ def test_calls_generators_and_coroutines_nest(weft):
     assert events(trace, "b", "wrapped")[0]["ts"] < events(trace, "X", "leaf")[-1]["ts"]
     assert events(trace, "X", "leaf")[-1]["ts"] < events(trace, "e", "wrapped")[0]["ts"]
     assert not [e for e in events(trace, "X") if e.get("args")] and "repair" not in done.stderr
+
+
+def test_c_code_still_shares_the_chain(weft):
+    trace, _ = trace_calls(weft, write(weft, f"""
+        import ctypes, weft
+        native = ctypes.CDLL({str(NATIVE)!r})
+        with weft.chain(): native.call_in_span(ctypes.CFUNCTYPE(None)(print))
+    """))
+    assert "chain_id" in events(trace, "X", "native")[0]["args"]
 
 
 def test_recursion_past_the_limit_is_counted_and_harms_nothing(weft):

@@ -125,7 +125,9 @@ static PyObject *chain_enter(PyObject *Py_UNUSED(module), PyObject *tuple)
 	if (!from_tuple(tuple, &joined.chain))
 		return NULL;
 
-	bool is_given = is_some(joined.chain), installs = !place_here(true).task;
+	uint64_t task = place_here(true).task;
+	bool is_given = is_some(joined.chain);
+	bool installs = !task || task == place_beside_calls(PyThreadState_Get());
 	if (!is_given)
 		joined.chain = get(true);
 	joined.arriving = is_given && !installs && joined.chain.span;

@@ -157,6 +157,12 @@ void place_emit(weft_site *site, uint64_t task, struct values *values);
 /* The next flow, or call of a chain, lies in the task's open span. */
 void place_aim(uint64_t task);
 
+/* The row for a thread's spans that do not nest with its traced calls. */
+static inline uint64_t place_beside_calls(const PyThreadState *thread)
+{
+	return (uintptr_t)thread;
+}
+
 static inline void place_refresh(PyThreadState *thread)
 {
 	if (UNLIKELY(thread->id != place_seen.thread_id ||

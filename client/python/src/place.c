@@ -246,7 +246,7 @@ struct place place_find(PyThreadState *thread, bool for_span)
 	/* While calls are traced, a function's return ends whatever it left open on the thread. */
 	if (calls_traced && !around.task &&
 	    (frame != caller || block_of(frame, code) != BLOCK_STAYS))
-		return (struct place){ .task = (uintptr_t)thread };
+		return (struct place){ .task = place_beside_calls(thread) };
 	return around;
 }
 
