@@ -220,10 +220,8 @@ def test_sources_follow_start_stop_and_the_config_file_and_cost_nothing_while_of
     daemon.send_signal(signal.SIGHUP)
     wait_until(lambda: weft.status()["kernel"] == "mem")
     weft.run("clear")
-    control = Control(weft, 0)
-    assert control.ask("capture", kernel="sched") == {}
-    assert weft.status()["kernel"] == "sched,mem"
-    assert b"kernel: cpus" in control.ask("cut")["file"].read()
+    record(weft, "--kernel", "sched", "--duration", "50ms")
+    assert query(weft, "select count(*) > 0 from sched_slice") == [(1,)]
     assert "sched_switch" not in weft.dump().get("systemTraceEvents", "")
     assert weft.status()["kernel"] == "mem"
 
