@@ -168,9 +168,13 @@ static int wait_for_start(void)
 {
 	struct capture capture = { 0 };
 	int64_t begin_ns = start_time() - record_options.warmup_ns;
-	int fd, status = begin_ns > now() ? control_connect(&fd) : EXIT_DONE;
+	int fd;
 
-	if (status || begin_ns <= now())
+	if (begin_ns <= now())
+		return EXIT_DONE;
+
+	int status = control_connect(&fd);
+	if (status)
 		return status;
 	close(fd);
 	log_info("starting in %s", units_duration(start_time() - now()).text);

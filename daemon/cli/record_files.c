@@ -17,7 +17,8 @@
 /* Bytes of a file for each byte of the capture, until one has been written. They err high. */
 #define BINARY_SWELL 3.0
 #define TEXT_SWELL 24.0
-#define FILL 0.9 /* of --rotate-size, since the next file may swell more than the last */
+#define FILL 0.9	    /* of --rotate-size, since the next file may swell more than the last */
+#define PROCESSES_MAX 20000 /* in a file; they take memory, however few their events */
 #define MEASURED_BYTES (16 * KIB)
 
 enum edition {
@@ -174,7 +175,7 @@ static int add(struct recording *recording, int fd)
 	}
 	if (status || recording->is_complete)
 		return status;
-	if (is_due)
+	if (is_due || reel_processes(recording->reel) > PROCESSES_MAX)
 		end_file(files, EDITION_FILE);
 	else
 		write_draft(files);

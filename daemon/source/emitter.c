@@ -2,12 +2,14 @@
 #include <weft_filter.h>
 
 #include "source/emitter_private.h"
+#include "trace/names.h"
 
 /* Names go into the table up to the first size, and after that into each record. Categories and
  * lanes, which a record cannot carry, go on up to the second. */
 #define NAMES_BYTES (8 * KIB)
 #define TABLE_BYTES (64 * KIB)
 #define OTHER_CATEGORY "other"
+#define STATE_BITS 2
 #define SPANS_MAX 4096
 #define OPTIONS_MAX 3 /* a name, a time and a lane */
 
@@ -127,6 +129,12 @@ static uint32_t intern(struct emitter *emitter, struct wire_entry head, struct s
 	return id;
 }
 
+static uint32_t intern_category(struct emitter *emitter, struct str category, enum level level)
+{
+	return intern(emitter, (struct wire_entry){ .kind = WEFT_KIND_QUESTION, .level = level },
+		      category, STR(""), TABLE_BYTES / 2);
+}
+
 bool emitter_is_recorded(const struct emitter *emitter)
 {
 	return filter_has_consumer(emitters_config(emitter->emitters)->filters,
@@ -141,8 +149,7 @@ bool emitter_wants(struct emitter *emitter, struct str category, enum level leve
 			     category.len))
 		return true;
 	if (emitter_is_recorded(emitter) && has_source(emitter)) {
-		intern(emitter, (struct wire_entry){ .kind = WEFT_KIND_QUESTION, .level = level },
-		       category, STR(""), TABLE_BYTES / 2);
+		intern_category(emitter, category, level);
 		emitter_store_names(emitter);
 	}
 	return false;
@@ -227,10 +234,10 @@ bool emitter_emit(struct emitter_thread *thread, const struct emitter_event *eve
 	return write_event(thread, type | (event->value ? WIRE_HAS_VALUE : 0), event->kind, event);
 }
 
-static void push(struct emitter_thread *thread, enum span_state state)
+static void push(struct emitter_thread *thread, uint32_t state)
 {
 	if (thread->spans.len < SPANS_MAX)
-		buf_add(&thread->spans, &(char){ (char)state }, 1);
+		ARRAY_PUSH(thread->spans, state);
 	else
 		thread->too_deep++;
 }
@@ -259,9 +266,26 @@ bool emitter_begin(struct emitter_thread *thread, const struct emitter_event *ev
 			NULL);
 		return true;
 	}
-	push(thread, event->has_time ? SPAN_TIMED : SPAN_IN_CHUNK);
+	push(thread,
+	     event->has_time
+		     ? SPAN_TIMED | intern_category(thread->emitter, event->category, event->level)
+					    << STATE_BITS
+		     : SPAN_IN_CHUNK);
 	return event->has_time ? write_event(thread, WIRE_EVENT, WIRE_KIND_BEGIN, event)
 			       : write_event(thread, WIRE_BEGIN, WEFT_KIND_SPAN, event);
+}
+
+/* It takes its begin's category, so that it goes to the same consumers; or else goes to all. */
+static bool write_timed_end(struct emitter_thread *thread, uint32_t category_id,
+			    const struct emitter_event *event)
+{
+	struct name begin = { .site.category = STR(WIRE_OWN_CATEGORY) };
+	struct emitter_event end = *event;
+
+	names_peek(buf_str(&thread->emitter->names), category_id, &begin);
+	end.category = begin.site.category;
+	end.level = begin.site.level;
+	return write_event(thread, WIRE_EVENT, WIRE_KIND_END, &end);
 }
 
 bool emitter_end(struct emitter_thread *thread, const struct emitter_event *event)
@@ -271,8 +295,8 @@ bool emitter_end(struct emitter_thread *thread, const struct emitter_event *even
 		return true;
 	}
 
-	int state = thread->spans.len ? thread->spans.data[--thread->spans.len] : SPAN_TIMED;
+	uint32_t state = thread->spans.len ? thread->spans.items[--thread->spans.len] : SPAN_TIMED;
 	if (state == SPAN_IN_CHUNK)
 		return write_event(thread, WIRE_END, 0, event);
-	return state == SPAN_SKIPPED || write_event(thread, WIRE_EVENT, WIRE_KIND_END, event);
+	return state == SPAN_SKIPPED || write_timed_end(thread, state >> STATE_BITS, event);
 }

@@ -23,7 +23,9 @@ struct emitter_thread {
 	struct emitter_account *account;
 	struct list link, account_link, unflushed_link;
 	unsigned idle_ticks;
-	struct buf spans;  /* an enum span_state for each that is open, outermost first */
+	/* For each that is open, outermost first: an enum span_state, and above that for a timed
+	 * one the id of an entry with its category. */
+	ARRAY(uint32_t) spans;
 	uint64_t too_deep; /* open beyond those */
 	bool has_chain;
 	struct chain chain;

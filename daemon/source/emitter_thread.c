@@ -105,7 +105,7 @@ void emitter_thread_free(struct emitter_thread *thread, bool seal)
 	map_remove(&thread->emitter->threads, thread->slot.chunk.thread, 0);
 	list_remove(&thread->link);
 	list_remove(&thread->account_link);
-	buf_free(&thread->spans);
+	free(thread->spans.items);
 	free(thread->encoder.bytes);
 	free(thread);
 }

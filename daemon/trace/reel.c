@@ -234,6 +234,11 @@ int64_t reel_size(const struct reel *reel)
 	return reel->file.size;
 }
 
+size_t reel_processes(const struct reel *reel)
+{
+	return reel->members.len;
+}
+
 uint64_t reel_events(const struct reel *reel)
 {
 	uint64_t events = reel->events + reel->lost;

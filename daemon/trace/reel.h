@@ -3,6 +3,7 @@
  * lost. Errors are -errno. */
 #pragma once
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct reel;
@@ -22,6 +23,7 @@ int reel_snapshot(struct reel *reel);
 void reel_clear(struct reel *reel, bool as_lost);
 
 int64_t reel_size(const struct reel *reel);
+size_t reel_processes(const struct reel *reel);
 uint64_t reel_events(const struct reel *reel); /* kept or lost */
 /* Why events have been counted as lost since the last call, or 0. */
 int reel_take_error(struct reel *reel);

@@ -47,8 +47,7 @@ static bool wants(const struct interest *interest, const struct name *name)
 {
 	struct str category = name->site.category;
 
-	/* An end does not have its span's category. */
-	if (name->entry.kind == WIRE_KIND_END || str_equal(category, STR(WIRE_OWN_CATEGORY)))
+	if (str_equal(category, STR(WIRE_OWN_CATEGORY)))
 		return interest->is_on;
 	return interest->is_on && name->site.level >= interest->level &&
 	       filter_allows(interest->categories, category.text, category.len);

@@ -1,7 +1,9 @@
 """`weft record`: timed captures, iterations, captures side by side, and its command."""
 
+import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from collections import Counter
@@ -113,6 +115,20 @@ def test_what_comes_while_the_recorder_is_stopped_stays_out_of_it(weft):
     assert weft.status()["events"]["emitted"] == 10004
 
 
+def test_a_text_spans_end_goes_where_its_begin_went(weft):
+    weft.daemon("--categories", "app")
+    capture = Capture(weft, "out.json", "--categories", "db")
+    now_us = time.monotonic_ns() // 1000 - 1000
+    lines = [{"ph": "B", "cat": "app", "name": "outer"}, {"ph": "B", "cat": "db", "name": "inner"}]
+    with socket.socket(socket.AF_UNIX) as text:
+        text.connect(str(weft.dir / "clients/text.sock"))
+        for i, line in enumerate([*lines, {"ph": "E"}, {"ph": "E"}]):
+            text.sendall(json.dumps({**line, "ts": now_us + 100 * i}).encode() + b"\n")
+        traces = capture.trace(), weft.dump()
+    found = [[(span["name"], round(span["dur"])) for span in events(t, "X")] for t in traces]
+    assert found == [[("inner", 100)], [("outer", 300)]]
+
+
 def test_a_captures_flood_leaves_the_recorders_history(weft):
     weft.daemon("--categories", "app", "--buffer", "256K")
     puppet = weft.puppet("begin outer", "instant old")
@@ -122,6 +138,21 @@ def test_a_captures_flood_leaves_the_recorders_history(weft):
     trace = weft.dump()
     assert [e["args"]["n"] for e in events(trace, "i", "n")] == list(range(700))
     assert instants(trace)[0] == "old" and spans(trace) == {"outer": 1}
+
+
+def test_what_a_program_drops_is_counted_by_each_consumer(weft):
+    daemon = weft.daemon("--categories", "app")
+    puppet = weft.puppet("begin outer")
+    capture = Capture(weft, "/dev/null", "--format=folded", "--categories", "db")
+    daemon.send_signal(signal.SIGSTOP)
+    puppet.do("spans 6000000")
+    daemon.send_signal(signal.SIGCONT)
+    lost = weft.status()["events"]["lost"]
+    puppet.do("instant after", "end")
+    assert lost and f"{lost:,} events were lost" in capture.end().said
+    trace = weft.dump()
+    assert "after" in instants(trace) and events(trace, "X", "outer")[0]["args"] == {"depth": 0}
+    assert "query" not in spans(trace) and trace["weft"]["events"]["kept"] == 3
 
 
 def test_the_recorder_repeats_nothing_after_a_crash_during_a_capture(weft):
