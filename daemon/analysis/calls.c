@@ -157,16 +157,27 @@ void calls_send(struct window *window, struct window_track *track, const struct 
 	track->active_ns = track->sent_ns = event->ts_ns;
 }
 
-static void note_request(struct window *window, struct window_track *track,
-			 const struct caller *sender, int64_t ts_ns)
+/* Returns whether the latest request that `track` read was from `caller`, and had no reply yet. */
+static bool close_request(struct window_track *track, const struct window_track *caller)
 {
-	struct window_track *from = window_track(window, sender->track);
+	bool matches = track->request.is_open && track->request.caller.track == caller->index;
 
-	/* This may be the reply to a request that no span of the sender was serving. */
-	if (from->request.is_open && from->request.caller.track == track->index) {
-		from->request.is_open = false;
-		return;
-	}
+	track->request.is_open &= !matches;
+	return matches;
+}
+
+void calls_wake(struct window *window, struct window_track *track, const struct window_track *woken,
+		int64_t ts_ns)
+{
+	int64_t asked_ns =
+		close_request(track, woken) ? track->request.caller.asked_ns : TIME_NEVER;
+
+	journal_add(&window->journal,
+		    (struct entry){ ENTRY_WAKES, track->index, woken->index, ts_ns, asked_ns });
+}
+
+static void open_request(struct window_track *track, const struct caller *sender, int64_t ts_ns)
+{
 	track->request.caller = *sender;
 	track->request.read_ns = ts_ns;
 	track->request.depth = track->spans.len;
@@ -193,8 +204,8 @@ void calls_receive(struct window *window, struct window_track *track, const stru
 		}
 	}
 	journal_rewrite(&window->journal, message->position, arrow);
-	if (!served)
-		note_request(window, track, &callers->items[0], event->ts_ns);
+	if (!close_request(window_track(window, arrow.track), track) && !served)
+		open_request(track, &callers->items[0], event->ts_ns);
 	if (track->spans.len)
 		serve(window, track, callers, served);
 	free(message);

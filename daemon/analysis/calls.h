@@ -12,4 +12,6 @@ void calls_end(struct window *window, struct window_track *track, const struct e
 
 void calls_send(struct window *window, struct window_track *track, const struct event *event);
 void calls_receive(struct window *window, struct window_track *track, const struct event *event);
+void calls_wake(struct window *window, struct window_track *track, const struct window_track *woken,
+		int64_t ts_ns);
 void calls_free(struct window *window);

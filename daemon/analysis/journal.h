@@ -26,6 +26,7 @@ enum entry_kind {
 	ENTRY_OUTLASTS,
 	/* The thread begins or ends a span on the async lane `other`. */
 	ENTRY_DRIVES,
+	/* The thread wakes `other`, in reply to what that sent at `since_ns`, as for an arrow. */
 	ENTRY_WAKES,
 	/* The thread leaves the state `other`, which it had on `cpu`. */
 	ENTRY_STATE,

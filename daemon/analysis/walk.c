@@ -107,6 +107,16 @@ static void set_route(const struct walk *walk, struct path_part *part, size_t le
 	part->route[part->route_len++] = last;
 }
 
+/* What the explained span's thread does, while the time goes to the last of `legs`. */
+static enum path_state own_state(const struct walk *walk, size_t legs)
+{
+	size_t own = legs > 1 && walk->legs[1].drives_lane;
+	enum path_state state = walk->legs[own].place->state;
+
+	return own + 1 == legs || state == PATH_RUNNING || state == PATH_RUNNABLE ? state
+										  : PATH_WAITING;
+}
+
 static void add_time(struct walk *walk, int64_t ns)
 {
 	size_t legs = walk->len;
@@ -119,9 +129,8 @@ static void add_time(struct walk *walk, int64_t ns)
 	struct place *holder = *ARRAY_AT(walk->holders, place->cpu);
 	struct path_hop hop = hop_of(walk, place);
 	enum path_state state = place->state;
-	bool is_own = legs == 1 || (legs == 2 && leg->drives_lane);
 
-	walk->path->own_ns[is_own ? state : PATH_WAITING] += ns;
+	walk->path->own_ns[own_state(walk, legs)] += ns;
 	if (state == PATH_RUNNABLE && holder && holder != place) {
 		place = holder;
 		hop = hop_of(walk, holder);
@@ -252,8 +261,10 @@ static void consider_wait(struct walk *walk, struct place *place, const struct e
 		return;
 	}
 	return_to(walk, waiter->leg);
-	/* The scheduler knows exactly when a wait began. */
-	follow(walk, place, waiter->state == PATH_WORKING ? entry->since_ns : TIME_NEVER, false);
+
+	/* With no reply to show that the work was needed, only a sleep is a wait for it. */
+	bool from_request = entry->kind == ENTRY_ARROW || waiter->state == PATH_WORKING;
+	follow(walk, place, from_request ? entry->since_ns : TIME_NEVER, false);
 }
 
 static void undo(struct walk *walk, const struct entry *entry)
@@ -296,9 +307,16 @@ static void steer(struct walk *walk, const struct entry *entry)
 		consider_wait(walk, place, entry);
 		break;
 	case ENTRY_DRIVES:
-	case ENTRY_WAKES:
 		if (top(walk)->place == &walk->places[entry->other])
-			follow(walk, place, TIME_NEVER, entry->kind == ENTRY_DRIVES);
+			follow(walk, place, TIME_NEVER, true);
+		break;
+	case ENTRY_WAKES:
+		if (top(walk)->place != &walk->places[entry->other])
+			break;
+		if (place->leg)
+			return_to(walk, place->leg);
+		else
+			follow(walk, place, entry->since_ns, false);
 		break;
 	default:
 		note_activity(walk, place);

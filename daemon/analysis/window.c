@@ -176,8 +176,7 @@ static void add_wakeup(struct window *window, const struct event *event)
 	/* An interrupt borrows whichever thread was running, and a disk's helper is no culprit. */
 	if (is_inside(window, event->ts_ns) && is_thread(event->track) &&
 	    !cpu_of(window, event->cpu)->interrupts && woken->state == PATH_SLEEPING)
-		journal_add(&window->journal, (struct entry){ ENTRY_WAKES, event->track->index,
-							      woken->index, event->ts_ns });
+		calls_wake(window, window_track(window, event->track->index), woken, event->ts_ns);
 	set_state(window, woken, PATH_RUNNABLE, event->id, event->ts_ns);
 }
 

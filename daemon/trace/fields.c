@@ -47,12 +47,14 @@ static bool parse_hex(struct str text, uint64_t *high, uint64_t *low)
 	if (!text.len || text.len > 2 * WORD_DIGITS)
 		return false;
 	for (size_t i = 0; i < text.len; i++) {
-		int c = tolower((unsigned char)text.text[i]);
+		unsigned char c = text.text[i];
 
 		if (!isxdigit(c))
 			return false;
 		upper = upper << 4 | lower >> 60;
-		lower = lower << 4 | (uint64_t)(isdigit(c) ? c - '0' : c - 'a' + 10);
+		/* Only letters have bit 6. A branch on random digits would mostly be mispredicted.
+		 */
+		lower = lower << 4 | (uint64_t)((c & 0xf) + 9 * (c >> 6));
 	}
 	*high = upper;
 	*low = lower;

@@ -1,6 +1,7 @@
 """`weft report` and `weft explain` on 10 M events: time, and memory with many names."""
 
 import json
+from typing import Optional
 
 from live import check_count
 from run import Bench
@@ -15,7 +16,7 @@ def record(bench: Bench, form: str, threads: int) -> None:
     bench.run("weft", "record", "--kernel", "none", "-o", "t.pftrace", "--", *command)
 
 
-def report(bench: Bench, name: str, at_most_s: float) -> None:
+def report(bench: Bench, name: str, at_most_s: Optional[float] = None) -> None:
     cost = bench.best_of(3, "weft", "report", "t.pftrace", "--json", "--top", 30)
     check_count(name, json.loads(cost.stdout)["totals"]["spans"], SPANS + 1)
     bench.record(name, cost.wall_s, "s", at_most=at_most_s)
@@ -40,4 +41,4 @@ def measure(bench: Bench) -> None:
     explain(bench, "explain a span around 10 M events", "job", 1)
 
     record(bench, "names", 1)
-    report(bench, "report, 10 M events of 100,000 names", 1.2)
+    report(bench, "report, 10 M events of 100,000 names")

@@ -1,9 +1,10 @@
-"""`weft explain` with spans and flows alone; tests/programs/waits.c has the shapes."""
+"""`weft explain`; tests/programs/waits.c has the shapes of waiting that it must see through."""
 
 import json
 
 import pytest
 from harness import BUILD
+from rogue import needs_root
 
 SHAPES = {  # and the process of each one's culprit
     "call": "first",
@@ -71,6 +72,15 @@ def test_the_culprit_comes_first(weft, shape):
     assert (first["name"], first["process"]) == ("culprit", SHAPES[shape])
     assert (answer["count"], answer["scheduler_data"]) == (5, False)
     assert first["median_ns"] < first["ns"]
+
+
+@needs_root
+@pytest.mark.parametrize("shape", ["fan_out", "fan_out replies", "queue", "pipeline", "no_wait"])
+def test_wake_ups_lead_to_the_same_culprit(weft, shape):
+    weft.kernel = None
+    weft.run("record", "-o", "t.pftrace", "--", "waits", *shape.split())
+    answer = explain(weft, "t.pftrace")
+    assert (answer["path"][0]["name"], answer["wakeup_data"]) == ("culprit", True)
 
 
 def test_the_buffer_and_each_format_know_who_ended_an_async_span(weft):
