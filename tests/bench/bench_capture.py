@@ -43,7 +43,7 @@ def sustain(bench: Bench, rate: float) -> float:
     bench.record("continuous recording, recorder's CPU", cpu_s / seconds, "cores")
     bench.record("continuous recording, recorder's memory", rss_mib, "MiB", at_most=64)
     bench.record("continuous recording, daemon's CPU", daemon_reads, "clock reads a span")
-    return 2 * spans / seconds
+    return 2 * spans / (seconds + max(0, lag_s - LAG_S))
 
 
 def measure_sifting(bench: Bench) -> None:
