@@ -3,6 +3,7 @@
 #include "module.h"
 
 #if PY_VERSION_HEX < 0x030c0000
+#include <internal/pycore_frame.h>
 #define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
 #define PyUnstable_Code_GetExtra _PyCode_GetExtra
 #define PyUnstable_Code_SetExtra _PyCode_SetExtra
@@ -13,6 +14,7 @@
 #define SITES_MAX 50000
 #define BUILTINS 4096
 #define RECENT 1024
+#define FAST static inline __attribute__((always_inline))
 
 struct function {
 	weft_site site;	      /* with no name if it is one of weft's own */
@@ -20,6 +22,7 @@ struct function {
 	const char *short_name;
 	bool is_inline;
 	bool starts_work; /* by now, its thread and process have their names */
+	bool is_plain;	  /* neither of those, and it has a name */
 	char strings[];
 };
 
@@ -83,6 +86,7 @@ static struct function *function_new(const weft_site *kind, const void *identity
 		function->short_name = short_at;
 		function->is_inline = ++site_count > SITES_MAX;
 		function->starts_work = false;
+		function->is_plain = *name && !function->is_inline;
 	}
 	PyErr_Clear();
 	Py_XDECREF(description);
@@ -104,22 +108,28 @@ static COLD struct function *find_python(PyCodeObject *code)
 			return NULL;
 		}
 		made->starts_work = !PyUnicode_CompareWithASCIIString(code->co_name, "run");
+		made->is_plain &= !made->starts_work;
 		extra = made;
 	}
 	return recent[slot_of(code, RECENT)] = extra;
 }
 
-static struct function *python_function(PyFrameObject *frame)
+FAST struct function *python_function(PyFrameObject *frame)
 {
+#if PY_VERSION_HEX < 0x030c0000
+	PyCodeObject *code = frame->f_frame->f_code;
+#else
 	PyCodeObject *code = PyFrame_GetCode(frame);
-	struct function *function = recent[slot_of(code, RECENT)];
 
 	Py_DECREF(code);
+#endif
+	struct function *function = recent[slot_of(code, RECENT)];
+
 	return LIKELY(function && function->identity == code) ? function : find_python(code);
 }
 
 /* The names are compared because some extensions free a definition and reuse its memory. */
-static struct function *builtin_function(PyObject *callable)
+static __attribute__((noinline)) struct function *builtin_function(PyObject *callable)
 {
 	if (!PyCFunction_Check(callable))
 		return NULL;
@@ -153,25 +163,35 @@ static COLD bool grow(struct stack *stack)
 	return calls;
 }
 
-static inline void push(struct stack *stack, weft_site *kind, struct function *function,
-			const void *frame, const void *builtin)
+static __attribute__((noinline)) weft_span begin_in_full(weft_site *kind, struct function *function)
 {
+	weft_arg name[] = { WEFT_NAME(function->site.name), WEFT_LAST_ };
 	struct loan loan;
 
+	if (function->starts_work)
+		place_refresh(PyThreadState_Get());
+	if (!function->site.name)
+		return 0;
+	chain_lend(&loan);
+
+	weft_span span = function->is_inline ? weft_site_begin_with(kind, name)
+					     : weft_site_begin(&function->site);
+	chain_return(&loan);
+	return span;
+}
+
+FAST void push(struct stack *stack, weft_site *kind, struct function *function, const void *frame,
+	       const void *builtin)
+{
 	if (UNLIKELY(stack->depth == stack->room) && !grow(stack))
 		return;
 
 	struct call *call = &stack->calls[stack->depth++];
 	*call = (struct call){ frame, builtin, 0 };
-	if (UNLIKELY(!function || !function->site.name))
-		return;
-	chain_lend(&loan);
-	if (LIKELY(!function->is_inline))
+	if (LIKELY(function && function->is_plain && !chain_used))
 		call->span = weft_site_begin(&function->site);
-	else
-		call->span = weft_site_begin_with(
-			kind, (weft_arg[]){ WEFT_NAME(function->site.name), WEFT_LAST_ });
-	chain_return(&loan);
+	else if (function)
+		call->span = begin_in_full(kind, function);
 }
 
 /* A return that is not the innermost call's: its frame began before tracing did, or greenlets have
@@ -187,7 +207,7 @@ static COLD void unwind(struct stack *stack, const void *frame, const void *buil
 		weft_end(stack->calls[--stack->depth].span);
 }
 
-static inline void pop(struct stack *stack, const void *frame, const void *builtin)
+FAST void pop(struct stack *stack, const void *frame, const void *builtin)
 {
 	if (LIKELY(stack->depth && stack->calls[stack->depth - 1].frame == frame &&
 		   stack->calls[stack->depth - 1].builtin == builtin))
@@ -196,12 +216,10 @@ static inline void pop(struct stack *stack, const void *frame, const void *built
 		unwind(stack, frame, builtin);
 }
 
-static inline void enter_python(struct stack *stack, PyFrameObject *frame)
+FAST void enter_python(struct stack *stack, PyFrameObject *frame)
 {
 	struct function *function = weft_site_on(&python_calls) ? python_function(frame) : NULL;
 
-	if (UNLIKELY(function && function->starts_work))
-		place_refresh(PyThreadState_Get());
 	push(stack, &python_calls, function, frame, NULL);
 }
 
