@@ -32,7 +32,7 @@ class Images:
             if index == self.fatal_sample:
                 os.kill(os.getpid(), signal.SIGKILL)  # as the kernel does when memory runs out
             with data.span("read"):
-                time.sleep(0.4 if index == SLOW_SAMPLE else 0.002)
+                time.sleep(1.5 if index == SLOW_SAMPLE else 0.002)
             with data.span("decode"):
                 return torch.rand(3, 32, 32), index
 
@@ -75,6 +75,7 @@ def main() -> None:
     options = parser.parse_args()
 
     weft.process_name("trainer")
+    torch.set_num_threads(1)  # The workers need the other cores.
     loader = DataLoader(
         Images(options.kill_at), BATCH_SIZE, num_workers=WORKERS, collate_fn=collated,
         worker_init_fn=name_worker, multiprocessing_context=options.start,
