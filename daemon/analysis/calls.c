@@ -343,7 +343,7 @@ static void write_sequel(struct window *window, const struct window_track *track
 {
 	const struct caller *caller = &track->request.caller;
 
-	if (track->request.is_open && track->spans.len <= MAX(track->request.depth, 1) &&
+	if (track->request.is_open && track->spans.len <= track->request.depth + 1 &&
 	    innermost(track)->start_ns >= track->request.read_ns &&
 	    window_track(window, caller->track)->sent_ns == caller->asked_ns)
 		journal_add(&window->journal,

@@ -334,10 +334,9 @@ static void run(struct walk *walk, struct window *window)
 
 	size_t depth = root->spans.len;
 	follow(walk, root, TIME_NEVER, false);
-	/* A span that another process ends, as `weft span` does, may end while its thread sleeps.
-	 */
-	for (struct place *next;
-	     (next = top(walk)->place->waker) && !next->leg && walk->len < LEGS_MAX;)
+	/* `weft span` ends a span from another process, perhaps while its thread sleeps. */
+	for (struct place *next = root->waker; next && !next->leg && walk->len < LEGS_MAX;
+	     next = next->waker)
 		follow(walk, next, TIME_NEVER, false);
 	while (root->spans.len >= depth && journal_pop(&window->journal, &entry)) {
 		advance(walk, entry.ts_ns);

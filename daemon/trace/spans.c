@@ -232,6 +232,7 @@ static __attribute__((noinline)) void end_by_thread(struct pass *pass, struct ro
 {
 	if (!uncover(pass, row, event))
 		return;
+	assert(row->top);
 	if (row->track->kind == TRACK_ASYNC && event->other != row->top->other)
 		pass->end.ender = event->other;
 	pop(pass, row, event->flags & SPAN_FLAGS, event->args);

@@ -138,6 +138,19 @@ def test_a_server_that_idles_after_its_work_is_not_blamed(weft):
     assert parts(explain(weft, trace))[0] == ("request", 98_110)
 
 
+@pytest.mark.parametrize(
+    "around",
+    [
+        [span("main loop", 2, 0, 900_000)],
+        [span("serve", 2, 1050, 900_000), span("clean up", 2, 50_100, 899_000)],
+    ],
+)
+def test_work_is_found_inside_a_span_that_goes_on_long_after_it(weft, around):
+    work = span("request", 1, 1000, 50_050), span("work", 2, 1200, 50_000)
+    trace = write(weft, *around, *work, *arrow(1, 1, 1010, 2, 1100))
+    assert parts(explain(weft, trace))[0] == ("work", 48_800)
+
+
 def test_rank_and_filters_choose_the_span_and_the_median_stands_beside_it(weft):
     lengths = [30, 10, 50, 20, 40]
     spans = [span("request", 1, 100 * i, 100 * i + n, pid=1 + i % 2) for i, n in enumerate(lengths)]
