@@ -98,6 +98,8 @@ static COLD bool next_chunk(struct thread *thread)
 		      pool_at(pool, pool->layout.chunks + (size_t)index * WIRE_CHUNK_SIZE),
 		      thread_now(thread), chain_words(thread));
 	atomic_store_explicit(state_of(pool, &slot->chunk), WIRE_WRITING, memory_order_release);
+	if (old && !old->lost)
+		old->until = thread->encoder.base;
 	if (old)
 		seal(pool, old);
 	weft_sys_allow_signals(&saved);
@@ -194,7 +196,7 @@ static void put(struct thread *thread, const struct encoder_record *record)
 	if (encoder->chunk) {
 		if (encoder->depth < encoder->chunk->kept_depth)
 			encoder->chunk->kept_depth = (uint8_t)encoder->depth;
-		encoder->chunk->lost_until = now;
+		encoder->chunk->until = now;
 	}
 	lose(thread, record->events);
 }

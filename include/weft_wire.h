@@ -128,8 +128,10 @@ struct wire_chunk {
 	uint8_t flags;
 	uint8_t kept_depth; /* while dropping, the thread ended its spans from this depth on */
 	uint16_t reserved;
-	uint64_t lost;	     /* events that the thread dropped while it held this chunk */
-	uint64_t lost_until; /* ticks; 0 if none was dropped for want of room */
+	uint64_t lost; /* events that the thread dropped while it held this chunk */
+	/* In ticks, or 0: with losses, the last drop for want of room; without, when it filled up.
+	 */
+	uint64_t until;
 	char name[WIRE_LABEL_SIZE];
 };
 

@@ -10,9 +10,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/relay.h"
 #include "base/units.h"
 
 #define SYMLINKS_MAX 40
+#define RELAY_FROM_BYTES MIB
 
 /* ISA-L deflates several times faster than zlib's fastest level, to about the same size. */
 struct gzip {
@@ -29,6 +31,7 @@ struct output {
 	char *temporary; /* the unfinished file's path, if it has one */
 	uint64_t file_bytes;
 	struct gzip *gzip;
+	struct relay *relay;
 };
 
 static struct output *output_of(struct writer *writer)
@@ -157,44 +160,66 @@ bool writer_is_terminal(struct writer *writer)
 	return isatty(output_of(writer)->fd);
 }
 
-static void put(struct output *output, const void *bytes, size_t size)
+static int put(struct output *output, const void *bytes, size_t size)
 {
-	if (!output->writer.error)
-		output->writer.error = file_write(output->fd, bytes, size);
 	output->file_bytes += size;
+	return file_write(output->fd, bytes, size);
 }
 
-static void put_deflated(struct output *output, const char *bytes, size_t size, bool last)
+static int put_deflated(struct output *output, const char *bytes, size_t size, bool last)
 {
 	struct gzip *gzip = output->gzip;
 	struct isal_zstream *stream = &gzip->stream;
+	int r = 0;
 
 	stream->next_in = (uint8_t *)bytes;
 	stream->avail_in = size;
 	stream->end_of_stream = last;
-	while (!output->writer.error &&
-	       (last ? stream->internal_state.state != ZSTATE_END : stream->avail_in > 0)) {
+	while (!r && (last ? stream->internal_state.state != ZSTATE_END : stream->avail_in > 0)) {
 		stream->next_out = gzip->out;
 		stream->avail_out = sizeof(gzip->out);
-		if (isal_deflate(stream) != COMP_OK)
-			output->writer.error = -EIO;
-		put(output, gzip->out, sizeof(gzip->out) - stream->avail_out);
+		r = isal_deflate(stream) != COMP_OK
+			    ? -EIO
+			    : put(output, gzip->out, sizeof(gzip->out) - stream->avail_out);
 	}
+	return r;
 }
 
+/* It may run on the relay's thread, so it leaves `writer` alone. */
+static int consume(void *context, struct str bytes)
+{
+	struct output *output = context;
+	int r = 0;
+
+	if (!output->gzip)
+		return put(output, bytes.text, bytes.len);
+	for (size_t done = 0; !r && done < bytes.len; done += GIB)
+		r = put_deflated(output, bytes.text + done, MIN(bytes.len - done, (size_t)GIB),
+				 false);
+	return r;
+}
+
+static void finish_relay(struct output *output)
+{
+	int r = output->relay ? relay_finish(output->relay) : 0;
+
+	output->relay = NULL;
+	if (!output->writer.error)
+		output->writer.error = r;
+}
+
+/* Compressing a large file, and the kernel's copying it, take as long as making it. */
 void writer_flush(struct writer *writer)
 {
 	struct output *output = output_of(writer);
 	struct buf *buf = &writer->buf;
 
-	if (output->gzip) {
-		for (size_t done = 0; done < buf->len; done += GIB)
-			put_deflated(output, buf->data + done, MIN(buf->len - done, (size_t)GIB),
-				     false);
-	} else {
-		put(output, buf->data, buf->len);
-	}
 	writer->flushed += buf->len;
+	if (!output->relay && writer->flushed > RELAY_FROM_BYTES && !writer->error)
+		output->relay = relay_new(consume, output);
+	if (!writer->error)
+		writer->error = output->relay ? relay_give(output->relay, buf)
+					      : consume(output, buf_str(buf));
 	buf->len = 0;
 }
 
@@ -268,8 +293,9 @@ int writer_commit(struct writer *writer, uint64_t *file_bytes)
 	if (output->temporary && !output->target && !writer->error)
 		copy_temporary(output);
 	writer_flush(writer);
-	if (output->gzip)
-		put_deflated(output, "", 0, true);
+	finish_relay(output);
+	if (output->gzip && !writer->error)
+		writer->error = put_deflated(output, "", 0, true);
 	if (output->target && !writer->error)
 		writer->error = give_name(output);
 	if (!writer->error && file_bytes)
@@ -289,6 +315,7 @@ void writer_free(struct writer *writer)
 		return;
 
 	struct output *output = output_of(writer);
+	finish_relay(output);
 	writer_abandon(writer);
 	if (output->owns_fd)
 		file_close(&output->fd);

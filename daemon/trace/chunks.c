@@ -155,8 +155,8 @@ static int start_seam(struct chunk_stream *self, struct decoder *decoder)
 		seam.lost = stored_counts(decoder->head).lost;
 		seam.keep = MIN(seam.keep, wire->kept_depth);
 		seam.thread_ended = wire->flags & WIRE_CHUNK_LAST;
-		if (seam.lost && wire->lost_until)
-			seam.lost_until_ns = to_ns(self, decoder, wire->lost_until);
+		if (seam.lost && wire->until)
+			seam.lost_until_ns = to_ns(self, decoder, wire->until);
 		if (!decoder->last_ns)
 			decoder->last_ns = to_ns(self, decoder, decoder->base);
 	}

@@ -151,10 +151,10 @@ static int survey_chunk(struct loader *loader, struct chunk_pool *pool, struct c
 	const struct wire_chunk *wire = &head.chunk.wire;
 	struct counts counts = stored_counts(&head);
 	int64_t start_ns = pool_time(pool, wire->clock_era, time.value);
-	if (counts.lost && wire->lost_until)
+	if (counts.lost && wire->until)
 		ARRAY_PUSH(loader->gaps,
 			   (struct interval){ start_ns,
-					      pool_time(pool, wire->clock_era, wire->lost_until) });
+					      pool_time(pool, wire->clock_era, wire->until) });
 
 	stored_add_counts(&pool->process->counts, counts);
 	stored_add_counts(&pool->file->input->counts, counts);

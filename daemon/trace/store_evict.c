@@ -1,6 +1,8 @@
 /* store_evict.c - takes things out of the store: to make room, or because it is cleared. */
 #include "trace/store_private.h"
 
+#define CLOCK_ERROR_NS (10 * NS_PER_US) /* of a time after the latest reading of the clocks */
+
 void store_reweigh(struct source *source, int64_t more_pages)
 {
 	bool evictable =
@@ -9,6 +11,24 @@ void store_reweigh(struct source *source, int64_t more_pages)
 	source->user->pages += more_pages;
 	share_resize(&source->user->shares, &source->share, source->share.pages + more_pages,
 		     evictable);
+}
+
+/* A chunk may wait a second to be stored, so the time at which it filled up says more. */
+static int64_t last_written_ns(const struct item *item)
+{
+	const struct clock_table *clock = pages_clock(store_of(item->source)->pages);
+	const struct stored_chunk *chunk = &item->extent.head->chunk;
+
+	if (!chunk->wire.until || !chunk->sealed || !clock->len)
+		return chunk->stored_ns;
+
+	struct clock_line line =
+		clock_line(clock, chunk->wire.clock_era, item->source->process->monotonic_offset_ns,
+			   chunk->wire.until);
+	int64_t until_ns = clock_convert(&line, chunk->wire.until);
+	bool exact = line.slope > 0 && until_ns < line.limit_ns;
+
+	return exact ? MIN(until_ns + CLOCK_ERROR_NS, chunk->stored_ns) : chunk->stored_ns;
 }
 
 void store_evict_item(struct item *item)
@@ -21,7 +41,7 @@ void store_evict_item(struct item *item)
 
 	if (item->pins || !head->chunk.sealed)
 		STORE_TELL(store, evicting, item);
-	process->evicted_ns = MAX(process->evicted_ns, head->chunk.stored_ns);
+	process->evicted_ns = MAX(process->evicted_ns, last_written_ns(item));
 	map_remove(&store->items, head->source, head->chunk.wire.sequence);
 	pages_change(store->pages,
 		     (struct pages_change[]){

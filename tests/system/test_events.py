@@ -128,3 +128,14 @@ def test_times_agree_with_the_system_clock(weft, clock):
     for (before, after), event in zip(marks, events(trace, "i", "now"), strict=True):
         assert before - 2000 < trace["baseTimeNanoseconds"] + event["ts"] * 1000 < after + 2000
     assert clock == "auto" or weft.status()["clock"] == trace["clock"] == clock
+
+
+def test_eviction_costs_no_arrow_between_events_that_are_kept(weft):
+    weft.daemon("--buffer", "1M")
+    puppet = weft.puppet("begin outer")
+    weft.dump()  # A second reading of the clocks, as there is after the daemon's first second.
+    for n in range(100):
+        puppet.do(f"flow_out {n}", f"flow_in {n}", "spans 2000", "sleep 1")
+    trace = weft.dump()
+    assert trace["weft"]["events"]["overwritten"] > 0
+    assert len(events(trace, "s")) >= len(events(trace, "X", "query")) // 2000 - 1 > 30
