@@ -1,0 +1,67 @@
+"""Every command, on tiny, usual and ten-times inputs and on every shape, by its CPU time."""
+
+import json
+
+from live import status, weftd
+from run import Bench
+from shapes import PLAIN, SHAPES, Shape
+
+USUAL = 1 / 8  # of a full buffer: 1.6 M plain events
+# Each command, and the file that it reads.
+READERS = {
+    "convert to pftrace": ("in.pftrace", ["convert", "-o", "/dev/null", "--format=pftrace"]),
+    "convert from json": ("in.json", ["convert", "-o", "/dev/null", "--format=pftrace"]),
+    "convert from txt": ("in.txt", ["convert", "-o", "/dev/null", "--format=pftrace"]),
+    "convert to txt": ("in.pftrace", ["convert", "-o", "/dev/null", "--format=txt"]),
+    "convert to folded": ("in.pftrace", ["convert", "-o", "/dev/null", "--format=folded"]),
+    "convert to otlp": ("in.pftrace", ["convert", "-o", "/dev/null", "--format=otlp"]),
+    "query": ("in.pftrace", ["query"]),
+    "report": ("in.pftrace", ["report"]),
+    "report --html": ("in.pftrace", ["report", "--html", "-o", "/dev/null"]),
+    "diff": ("in.pftrace", ["diff", "in.pftrace"]),
+    "explain": ("in.pftrace", ["explain", "--span"]),
+}
+LIVE = ["status", "ps", "categories", "counters", "dumps", "doctor", "trigger list", "mark x"]
+
+
+def costs(bench: Bench, shape: Shape, scale: float) -> dict[str, tuple[float, float]]:
+    """Returns each reader's seconds, and its seconds for a byte of its input."""
+    shape.emit(bench, scale)
+    for name in {name for name, _ in READERS.values()}:
+        bench.run("weft", "dump", "-o", name)
+    report = bench.run("weft", "report", "in.pftrace", "--json", "--top=1")
+    spans = json.loads(report.stdout)["spans"]
+    found = {}
+    for command, (name, words) in READERS.items():
+        if command in ("explain", "diff") and not spans:
+            continue
+        before = [spans[0]["name"]] if command == "explain" else []
+        after = ["select count(*) from slice"] if command == "query" else []
+        seconds = bench.run("weft", *words, *before, name, *after).cpu_s
+        found[command] = (seconds, seconds / (bench.tmp / name).stat().st_size)
+    return found
+
+
+def measure_live(bench: Bench, label: str) -> None:
+    for command in LIVE:
+        seconds = bench.best_of(3, "weft", *command.split()).wall_s
+        bench.record(f"weft {command}, {label}", seconds * 1e3, "ms")
+
+
+def measure(bench: Bench) -> None:
+    with weftd(bench, "--buffer", "128M"):
+        tiny, usual = costs(bench, PLAIN, 1e-4), costs(bench, PLAIN, USUAL)
+        events = status(bench)["events"]["kept"]
+        large = costs(bench, PLAIN, 10 * USUAL)
+        others = {}
+        for shape in SHAPES:
+            others[shape.name] = costs(bench, shape, USUAL)
+            if shape.processes > 1000:
+                measure_live(bench, shape.name)
+    for command, (seconds, per_byte) in usual.items():
+        note = f"{tiny[command][0] * 1e3:.1f} ms on a tiny file"
+        bench.record(command, seconds * 1e9 / events, "ns an event", note=note)
+        bench.record(f"{command}, 10x the size", large[command][1] / per_byte, "x per byte", 1.5)
+        ranked = sorted(((c[command][1], name) for name, c in others.items() if command in c))[::-1]
+        note = ", ".join(f"{name} {cost / per_byte:.1f}" for cost, name in ranked[:3])
+        bench.record(f"{command}, worst shape", ranked[0][0] / per_byte, "x per byte", 3, note=note)
