@@ -116,7 +116,7 @@ static void load(struct triggers *triggers)
 	free(dir);
 }
 
-/* So that a hang which an earlier daemon dumped is not dumped again. */
+/* So that cooldowns go on, and a hang which an earlier daemon dumped is not dumped again. */
 static void recall_dumps(struct triggers *triggers)
 {
 	int64_t now_ns = units_now_ns(CLOCK_BOOTTIME), now_unix_ns = units_now_ns(CLOCK_REALTIME);
@@ -133,6 +133,9 @@ static void recall_dumps(struct triggers *triggers)
 		if (entry && time_ns > entry->fired_unix_ns && time_ns <= now_unix_ns) {
 			entry->fired_unix_ns = time_ns;
 			entry->armed.settled_ns = now_ns - (now_unix_ns - time_ns);
+			if (entry->armed.rule.cooldown_ns)
+				entry->armed.quiet_until_ns =
+					entry->armed.settled_ns + entry->armed.rule.cooldown_ns;
 		}
 	}
 	cJSON_Delete(records);

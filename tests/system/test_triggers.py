@@ -159,6 +159,17 @@ def test_a_hang_fires_once_even_if_it_began_before_the_rule_or_a_restart(weft):
     assert [fired(weft)[name] for name in ("thread", "async")] == [0, 0]
 
 
+def test_a_cooldown_outlasts_a_restart(weft):
+    daemon = weft.daemon()
+    add(weft, "rare", "--instant", "oops", "--cooldown", "1h")
+    puppet = weft.puppet("instant oops")
+    dumps(weft, 1)
+    restart(weft, daemon)
+    puppet.do("instant oops")
+    rule = rules(weft)["rare"]
+    assert (rule["fired"], rule["suppressed"]) == (0, 1)
+
+
 def test_a_span_that_ended_while_recording_was_stopped_is_no_hang(weft):
     weft.daemon()
     puppet = weft.puppet("begin brief")
