@@ -1,20 +1,18 @@
 #include "trace/snapshot_load.h"
 
 #include <errno.h>
-#include <math.h>
 
 #include "base/file.h"
 #include "base/json.h"
 #include "base/map.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "trace/functions.h"
 #include "trace/kernel/load.h"
+#include "trace/metadata.h"
 #include "trace/points.h"
 #include "trace/snapshot_index.h"
 
 /* Far above real use. They keep a client from making a dump take quadratic time. */
-#define METADATA_KEYS_MAX 1000
 #define BLIND_KEYS_MAX 64 /* of one pool; further ones do not tell its gaps apart */
 
 struct interval {
@@ -25,13 +23,12 @@ struct loader {
 	struct chunk_file *file;
 	struct snapshot_index index;
 	size_t next_chunk;
-	struct map lives;    /* for each pid and image, the latest indexed_process */
-	struct map threads;  /* for each process and tid, the pool that last had such a thread */
-	struct map pids;     /* for each pid and uid, the latest indexed_process */
-	struct map linked;   /* the pids and uids that have a pool of libweft's */
-	bool is_linked;	     /* the one being loaded does */
-	struct map metadata; /* the items, by two hashes of their key */
-	uint64_t metadata_left_out;
+	struct map lives;   /* for each pid and image, the latest indexed_process */
+	struct map threads; /* for each process and tid, the pool that last had such a thread */
+	struct map pids;    /* for each pid and uid, the latest indexed_process */
+	struct map linked;  /* the pids and uids that have a pool of libweft's */
+	bool is_linked;	    /* the one being loaded does */
+	struct metadata metadata;
 	int64_t first_ns;
 	struct lives kernel_lives;
 	ARRAY(struct indexed_chunk) kernel_chunks;
@@ -85,46 +82,6 @@ static struct process *find_process(struct loader *loader, const struct indexed_
 	process->cgroup = trace_keep(input->trace, STORED_LABEL(head->cgroup));
 	process->end_ns = end_ns;
 	return process;
-}
-
-/* Returns false if there is no room for a new key. */
-static bool put_metadata(struct loader *loader, const char *key, cJSON *value)
-{
-	cJSON *metadata = loader->file->input->trace->metadata;
-	uint64_t a = str_hash(str_from(key), 1), b = str_hash(str_from(key), 2);
-	cJSON *old = map_get(&loader->metadata, a, b);
-
-	if (!old && loader->metadata.len >= METADATA_KEYS_MAX) {
-		cJSON_Delete(value);
-		return false;
-	}
-	cJSON_Delete(cJSON_DetachItemViaPointer(metadata, old ? old : json_get(metadata, key)));
-	cJSON_AddItemToObject(metadata, key, value);
-	map_put(&loader->metadata, a, b, value);
-	return true;
-}
-
-static void add_metadata(struct loader *loader, const struct name *name)
-{
-	struct buf packed = { 0 }, key = { 0 }, text = { 0 };
-	struct name_options options;
-	struct wire_arg wire;
-	struct arg arg;
-
-	names_read_args(NULL, name->tail.text,
-			wire_read_arg(name->tail.text, name->tail.len, &wire), &packed, &options);
-	if (args_next(&(struct str){ packed.data, packed.len }, &arg)) {
-		bool bare = arg.type <= ARG_BOOL && (arg.type != ARG_REAL || isfinite(arg.real));
-
-		text_add_utf8(&key, name->site.name);
-		args_format_value(&text, &arg);
-		loader->metadata_left_out += !put_metadata(loader, buf_text(&key),
-							   bare ? cJSON_CreateRaw(buf_text(&text))
-								: json_new_str(buf_str(&text)));
-	}
-	buf_free(&packed);
-	buf_free(&key);
-	buf_free(&text);
 }
 
 static int64_t pool_time(const struct chunk_pool *pool, uint32_t era, uint64_t ticks)
@@ -350,7 +307,8 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	functions_name(file->input->trace, &pool->names, &loader->symbols);
 	for (size_t i = 0; i < pool->names.list.len; i++)
 		if (pool->names.list.items[i].entry.kind == WIRE_KIND_METADATA)
-			add_metadata(loader, &pool->names.list.items[i]);
+			metadata_add(&loader->metadata, &pool->names.list.items[i],
+				     indexed->head.uid);
 
 	loader->gaps.len = 0;
 
@@ -413,7 +371,9 @@ static int describe_clock(struct loader *loader)
 
 int snapshot_load(struct trace *trace, int fd)
 {
-	struct loader loader = { .file = MEM_NEW(struct chunk_file), .first_ns = TIME_NEVER };
+	struct loader loader = { .metadata.trace = trace,
+				 .file = MEM_NEW(struct chunk_file),
+				 .first_ns = TIME_NEVER };
 
 	loader.file->fd = fd;
 	loader.file->references = 1;
@@ -438,10 +398,7 @@ int snapshot_load(struct trace *trace, int fd)
 
 	chunk_file_release(loader.file);
 	snapshot_index_free(&loader.index);
-	if (loader.metadata_left_out)
-		trace_note(trace, "%s metadata values were left out, past %d keys",
-			   units_count(loader.metadata_left_out).text, METADATA_KEYS_MAX);
-	map_free(&loader.metadata);
+	metadata_finish(&loader.metadata);
 	lives_free(&loader.kernel_lives);
 	free(loader.kernel_chunks.items);
 	symbols_free(loader.symbols);

@@ -9,7 +9,7 @@
  *   flow_out N     and flow_in N: category rpc        hit N TEXT     a hotness counter
  *   step N         iteration N of "loop"              name TEXT      names the process
  *   sleep N        for N ms                           flood          spans for ever, after its "ok"
- *   exit N */
+ *   exit N                                            rank N         the trace's metadata */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,6 +112,8 @@ static void carry_out(char *line)
 		WEFT_STEP("loop", n);
 	} else if (!strcmp(line, "name")) {
 		weft_process_name(text);
+	} else if (!strcmp(line, "rank")) {
+		WEFT_METADATA("rank", n);
 	} else if (!strcmp(line, "sleep")) {
 		usleep(n * 1000);
 	} else if (!strcmp(line, "flood")) {

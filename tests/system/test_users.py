@@ -35,6 +35,17 @@ def test_users_see_their_own_processes_and_admins_see_all(weft):
     assert all(name in dumped(weft, admin) for name in ("of-alice", "of-bob", "of-root"))
 
 
+def test_one_users_metadata_does_not_replace_anothers(weft):
+    weft.daemon()
+    weft.puppet("rank 0", "rank 1", **user(weft, ALICE))
+    weft.puppet("rank 2", **user(weft, BOB))
+    trace = weft.dump()
+    assert (trace["rank"], trace[f"rank (uid {BOB})"]) == (1, 2)
+    weft.puppet("rank 3")
+    trace = weft.dump()
+    assert (trace["distributedInfo"]["rank"], trace[f"rank (uid {ALICE})"]) == (3, 1)
+
+
 def test_only_admins_control_the_daemon(weft):
     weft.daemon("--admin-group", ADMINS)
     for command in ("start", "stop", "clear", "shutdown"):
