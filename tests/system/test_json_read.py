@@ -231,3 +231,16 @@ def test_every_span_that_a_real_tool_writes_is_kept(weft, tool):
 
     assert begun(trace["traceEvents"]) == begun(original) != []
     assert "left out" not in said
+
+
+def test_half_a_surrogate_pair_is_replaced_and_spares_its_neighbours(weft):
+    texts = ["a\ud800b", "\ud800\u00e9", "\udc80", "\ud800\n", "\\ud800", "\U0001f600" * 30000]
+    given = [{**SPANS[0], "ts": 9 * i, "args": {"t": text}} for i, text in enumerate(texts)]
+    trace, _ = convert(weft, given)
+    found = [e["args"]["t"] for e in events(trace, "X")]
+    assert found == ["a\ufffdb", "\ufffd\u00e9", "\ufffd", "\ufffd\n", *texts[4:]]
+
+
+def test_keys_of_events_that_are_left_out_are_named_once(weft):
+    _, said = convert(weft, [{**span, "tts": 1, "cname": "good"} for span in SPANS])
+    assert said.count("tts") == 1 and "no place for: 'tts', 'cname'" in said

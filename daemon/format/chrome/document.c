@@ -227,6 +227,12 @@ static int finish(struct document *document)
 			   "%s is cut short at line %llu; the events before that were read",
 			   reader->name, (unsigned long long)document->feed.lines + 1);
 
+	struct str unknown = chrome_parser_unknown_keys(document->parser);
+	if (unknown.len)
+		trace_note(document->input->trace,
+			   "%s: left out keys of events that weft has no place for: %.*s",
+			   reader->name, STR_FORMAT(unknown));
+
 	int r = chrome_builder_finish(document->builder, document->members.root);
 	if (r < 0)
 		return r;

@@ -4,6 +4,9 @@
 
 #include "format/chrome/print.h"
 
+#define UNKNOWN_KEY_MAX 40   /* bytes of one that are shown */
+#define UNKNOWN_KEYS_MAX 200 /* and of the list */
+
 enum field {
 	/* These are kept as text ... */
 	FIELD_NAME,
@@ -39,6 +42,7 @@ struct chrome_parser {
 	size_t bytes;
 	struct buf buffers[FIELD_BUFFERS];
 	struct buf key, nested; /* of the current argument */
+	struct buf unknown_keys;
 
 	struct tokens line_tokens;
 	enum {
@@ -253,6 +257,28 @@ static void take_inner(struct chrome_parser *parser, enum token token, struct st
 		take_argument(parser, depth, token, text);
 }
 
+static void note_unknown(struct buf *keys, struct str key)
+{
+	char quoted[UNKNOWN_KEY_MAX + 2] = "'";
+	size_t len = MIN(key.len, UNKNOWN_KEY_MAX);
+
+	if (keys->len > UNKNOWN_KEYS_MAX)
+		return;
+	memcpy(quoted + 1, key.text, len);
+	quoted[len + 1] = '\'';
+	if (keys->len && memmem(keys->data, keys->len, quoted, len + 2))
+		return;
+	buf_add(keys, ", ", keys->len ? 2 : 0);
+	buf_add(keys, quoted, len + 2);
+	if (keys->len > UNKNOWN_KEYS_MAX)
+		CHROME_ADD(keys, "...");
+}
+
+struct str chrome_parser_unknown_keys(const struct chrome_parser *parser)
+{
+	return buf_str(&parser->unknown_keys);
+}
+
 int chrome_parser_take(struct chrome_parser *parser, enum token token, struct str text)
 {
 	parser->bytes += text.len + sizeof(struct arg_head);
@@ -263,6 +289,8 @@ int chrome_parser_take(struct chrome_parser *parser, enum token token, struct st
 	} else if (token == TOKEN_KEY) {
 		parser->field = field_of(text);
 		parser->fields.is_empty = false;
+		if (UNLIKELY(parser->field == FIELD_UNKNOWN))
+			note_unknown(&parser->unknown_keys, text);
 	} else if (token == TOKEN_OBJECT_END) {
 		parser->fields.args = buf_str(&parser->buffers[FIELD_ARGS]);
 		parser->fields.weft = buf_str(&parser->buffers[FIELD_WEFT]);
@@ -342,6 +370,7 @@ void chrome_parser_free(struct chrome_parser *parser)
 		buf_free(&parser->buffers[i]);
 	buf_free(&parser->key);
 	buf_free(&parser->nested);
+	buf_free(&parser->unknown_keys);
 	tokens_reset(&parser->line_tokens);
 	free(parser);
 }

@@ -46,3 +46,5 @@ void chrome_parser_start(struct chrome_parser *parser);
 /* ... and takes each later token. Returns 1 at the closing brace, 0 before it, or -E2BIG. */
 int chrome_parser_take(struct chrome_parser *parser, enum token token, struct str text);
 const struct chrome_fields *chrome_parser_fields(const struct chrome_parser *parser);
+/* The keys of all its events that have no field, as a list for people. */
+struct str chrome_parser_unknown_keys(const struct chrome_parser *parser);

@@ -5,6 +5,14 @@
 #include <stdio.h>
 #include <yajl/yajl_parse.h>
 
+#define ESCAPE_LEN ((size_t)6) /* \uXXXX */
+
+enum half {
+	NO_HALF,
+	HIGH,
+	LOW,
+};
+
 static inline int deliver(struct tokens *tokens, enum token token, const void *text, size_t len)
 {
 	tokens->count++;
@@ -193,10 +201,63 @@ static int forgive(struct tokens *tokens, struct str bytes, size_t *stop)
 	return 0;
 }
 
+/* Which half of a surrogate pair the escape at `at` is. */
+static enum half half_at(struct str bytes, size_t at)
+{
+	const char *c = bytes.text + at;
+
+	if (at + ESCAPE_LEN > bytes.len || c[0] != '\\' || c[1] != 'u' ||
+	    tolower((uint8_t)c[2]) != 'd' || !isxdigit((uint8_t)c[3]) || !isxdigit((uint8_t)c[4]) ||
+	    !isxdigit((uint8_t)c[5]) || c[3] < '8')
+		return NO_HALF;
+	return tolower((uint8_t)c[3]) < 'c' ? HIGH : LOW;
+}
+
+/* Might the bytes from `at` on be the start of an escape that the next feed ends? */
+static bool is_cut(struct str bytes, size_t at)
+{
+	return at == bytes.len || (at + ESCAPE_LEN > bytes.len && bytes.text[at] == '\\' &&
+				   (at + 1 == bytes.len || bytes.text[at + 1] == 'u'));
+}
+
+static bool may_be_escape(char c)
+{
+	return c == '\\' || c == 'u' || isxdigit((uint8_t)c);
+}
+
+/* yajl joins half a surrogate pair with whatever follows. Returns `bytes`, or a copy in `mended`
+ * with U+FFFD for each such half. A feed that starts inside an escape is left alone there. */
+static struct str mend_halves(const struct tokens *tokens, struct str bytes, struct buf *mended)
+{
+	size_t at = 0;
+
+	if (may_be_escape(tokens->last_mark))
+		while (at < bytes.len && may_be_escape(bytes.text[at]))
+			at++;
+	for (const char *slash;
+	     at < bytes.len && (slash = memchr(bytes.text + at, '\\', bytes.len - at));) {
+		at = slash - bytes.text;
+
+		enum half half = half_at(bytes, at);
+		if (half == HIGH &&
+		    (half_at(bytes, at + ESCAPE_LEN) == LOW || is_cut(bytes, at + ESCAPE_LEN))) {
+			at += ESCAPE_LEN;
+		} else if (half != NO_HALF) {
+			if (!mended->len)
+				buf_add(mended, bytes.text, bytes.len);
+			memcpy(mended->data + at, "\\uFFFD", ESCAPE_LEN);
+		}
+		at += 2;
+	}
+	return mended->len ? buf_str(mended) : bytes;
+}
+
 int tokens_feed(struct tokens *tokens, struct str bytes, size_t *used)
 {
+	struct buf mended = { 0 };
 	int r = 0;
 
+	bytes = mend_halves(tokens, bytes, &mended);
 	if (!tokens->yajl)
 		restart(tokens, NULL);
 	for (*used = 0; !r && *used < bytes.len;) {
@@ -213,5 +274,6 @@ int tokens_feed(struct tokens *tokens, struct str bytes, size_t *used)
 		tokens->last_mark = mark_before(tokens, rest, stop);
 		*used += stop;
 	}
+	buf_free(&mended);
 	return r;
 }
