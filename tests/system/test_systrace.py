@@ -220,6 +220,15 @@ def test_the_writer_says_what_it_could_not_hold(weft):
     assert rows(weft, "out.txt", "select dur from slice") == [(9000,), (9000,), (0,)]
 
 
+def test_the_writer_tells_of_nesting_units_and_metadata(weft):
+    at = {"pid": 1, "tid": 1, "cat": "c", "name": "n", "id": 1}
+    events = [{**at, "ph": phase, "ts": ts} for ts, phase in enumerate("bbee")]
+    events.append({**at, "ph": "C", "ts": 5, "args": {"value": 1}, "weft": {"unit": "bytes"}})
+    (weft.tmp / "in.json").write_text(json.dumps({"traceEvents": events, "job": "nightly"}))
+    told = weft.run("convert", "in.json", "-o", "out.txt").stderr
+    assert "side by side: 1; units of counters left out: 1; keys of metadata left out: 1" in told
+
+
 def test_overlapping_async_spans_with_one_id_keep_their_durations(weft):
     path = save(
         weft,

@@ -17,6 +17,9 @@ enum loss {
 	LOSS_INSTANT,
 	LOSS_SCOPE,
 	LOSS_FRACTION,
+	LOSS_NESTING,
+	LOSS_UNIT,
+	LOSS_METADATA,
 	LOSS_COUNT
 };
 
@@ -26,6 +29,9 @@ static const char *const loss_texts[LOSS_COUNT] = {
 	"instants written as spans of no length",
 	"values of a thread's or the host's counter moved to a process",
 	"counter values that viewers will show rounded",
+	"nested async spans written side by side",
+	"units of counters left out",
+	"keys of metadata left out",
 };
 
 struct process_state {
@@ -254,6 +260,7 @@ static void write_async_begin(struct text_sink *text, const struct event *event,
 	while (map_get(&text->cookies, cookie.scope, cookie.value))
 		cookie.value = INT32_MAX - text->next_cookie++;
 	map_put(&text->cookies, cookie.scope, cookie.value, text);
+	text->losses[LOSS_NESTING] += lane->open.len > 0;
 	ARRAY_PUSH(lane->open, cookie);
 
 	struct buf *out = start_marker(text, event, 'S');
@@ -382,11 +389,21 @@ static void write_summary(struct buf *out, const struct replay *replay)
 	cJSON_Delete(summary);
 }
 
+/* Every dump has the key "clock", which says how it was made and nothing of the programs. */
+static void count_descriptions(struct text_sink *text, const struct trace *trace)
+{
+	for (size_t i = 0; i < trace->tracks.len; i++)
+		text->losses[LOSS_UNIT] += trace->tracks.items[i]->unit.len > 0;
+	text->losses[LOSS_METADATA] =
+		cJSON_GetArraySize(trace->metadata) - cJSON_HasObjectItem(trace->metadata, "clock");
+}
+
 static int on_finish(struct sink *sink, const struct replay *replay)
 {
 	struct text_sink *text = CONTAINER_OF(sink, struct text_sink, sink);
 	struct buf *remark = &text->writer->remark;
 
+	count_descriptions(text, replay->trace);
 	systrace_print_footer(&text->printer, &text->writer->buf);
 	for (size_t i = 0; i < LOSS_COUNT; i++)
 		if (text->losses[i])
