@@ -105,6 +105,7 @@ static void reconnect(struct pool *pool, const struct settings *settings)
 	struct link_wait wait = { 0 };
 	int r;
 
+	atomic_store(&pool->tried_in, settings->generation);
 	pool->shared->page_id = settings->link->page->page_id;
 	weft_sys_still_held(&pool->memory);
 	while ((r = greet(&pool->socket, settings->link, hello, pool->memory.fd)) < 0 &&
@@ -157,6 +158,12 @@ struct pool *weft_link_pool(const struct settings *settings)
 	}
 	if (!pool)
 		report_no_pool(settings);
+	/* A refusal shows only as a closed socket. After one, the daemon starts a new generation.
+	 */
+	else if (settings->daemon_id && link_is_up(pool, settings) &&
+		 atomic_load(&pool->tried_in) != settings->generation &&
+		 atomic_exchange(&pool->tried_in, settings->generation) != settings->generation)
+		weft_link_wake(pool);
 	return pool;
 }
 

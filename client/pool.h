@@ -23,6 +23,7 @@ struct pool {
 	_Atomic bool linking;
 	_Atomic uint64_t sent_to, failed_with; /* ids of daemons */
 	_Atomic int64_t next_try_ns;
+	_Atomic uint32_t tried_in; /* the generation in which the socket was last used */
 	struct held_fd socket;
 
 	/* For hit.c: a bit for each shard that a thread has to itself. */

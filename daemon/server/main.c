@@ -36,6 +36,9 @@ static void on_tick(uv_timer_t *timer)
 	struct server *server = timer->data;
 
 	clients_tick(&server->clients);
+	if (server->clients.turned_away)
+		recorder_publish(&server->recorder); /* which makes them try again */
+	server->clients.turned_away = false;
 	listener_poll(&server->text.listener);
 	emitters_tick(&server->emitters);
 	kernel_tick(&server->recorder.kernel);

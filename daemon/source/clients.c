@@ -213,6 +213,7 @@ static void on_accepted(struct listener *listener, int fd, const struct ucred *p
 	struct client *client = client_new(clients, peer);
 
 	if (!listener_admit(clients->quotas, &client->charge, fd, peer)) {
+		clients->turned_away = true;
 		client_free(client);
 		return;
 	}

@@ -15,6 +15,7 @@ struct clients {
 	struct map by_source;
 	uv_idle_t catch_up;
 	uint64_t sweeps;
+	bool turned_away; /* a connection was over its quota; the owner clears this */
 	/* Optional: a process has called weft_trigger(), and is about to be drained. */
 	void (*triggered)(struct clients *clients, struct source *source);
 };

@@ -211,6 +211,23 @@ def test_connections_are_limited_for_each_user(weft):
 
 
 @needs_root
+def test_a_refused_program_is_taken_with_all_its_events_once_there_is_room(weft):
+    weft.daemon("--user-connections", "1")
+    first = weft.puppet("instant first", **rogue.user(weft, ALICE))
+    weft.status()
+    second = weft.puppet("instant early", **rogue.user(weft, ALICE))
+    assert "raise user-connections" in refusals(weft)
+    first.exit()
+
+    def is_taken():
+        second.do("instant later")
+        return second.pid in [row["pid"] for row in weft.status()["processes"]]
+
+    wait_until(is_taken, timeout_s=10)
+    assert "early" in [event["name"] for event in weft.dump()["traceEvents"]]
+
+
+@needs_root
 def test_a_user_cannot_take_the_descriptors_of_others_or_of_admins(weft):
     weft.daemon(preexec_fn=limit_files(160))
     pools = [Pool(uid=ALICE).send(weft) for _ in range(60)]
