@@ -17,6 +17,7 @@
 #define SO_PEERPIDFD 77
 #endif
 
+#define FILE_MAX (1 << 20) /* a status lists all of a user's groups */
 #define PIDFS_MAGIC 0x50494446
 
 int proc_open(pid_t pid)
@@ -67,29 +68,36 @@ uint64_t proc_identity(int pidfd)
 	return info.st_ino;
 }
 
-static char *load(struct buf *text, pid_t pid, const char *name)
+char *proc_load(struct buf *text, pid_t pid, const char *name)
 {
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
 	text->len = 0;
-	file_load(path, 65536, text);
+	file_load(path, FILE_MAX, text);
 	return buf_text(text);
 }
 
-/* "PID (NAME) STATE PARENT", then 17 more fields and the start time. The name may hold anything. */
-static void read_stat(struct stored_process *process, char *text)
+/* "PID (NAME) STATE PARENT" and more fields. The name may hold anything. */
+bool proc_stat(pid_t pid, struct proc_stat *out)
 {
-	char *open = strchr(text, '('), *close = strrchr(text, ')');
+	struct buf text = { 0 };
+	char *open = strchr(proc_load(&text, pid, "stat"), '('), *close = strrchr(text.data, ')');
+	bool found =
+		open && close && open < close &&
+		sscanf(close + 1,
+		       " %*c %d %*s %d %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s"
+		       " %" SCNu64 " %*s %*s %*s %*s %*s %" SCNu64,
+		       &out->parent, &out->session, &out->flags, &out->start_ticks,
+		       &out->stack) == 5;
 
-	if (!open || !close || close < open)
-		return;
-	*close = '\0';
-	encoder_label(process->name, sizeof(process->name), open + 1);
-	sscanf(close + 1,
-	       " %*c %" SCNd32
-	       " %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64,
-	       &process->parent_pid, &process->start_ticks);
+	out->pid = pid;
+	if (found) {
+		*close = '\0';
+		encoder_label(out->name, sizeof(out->name), open + 1);
+	}
+	buf_free(&text);
+	return found;
 }
 
 /* The unified hierarchy's line, "0::PATH", or else systemd's. */
@@ -114,9 +122,14 @@ static void read_cgroup(struct stored_process *process, char *text)
 void proc_describe(struct stored_process *process)
 {
 	struct buf text = { 0 };
+	struct proc_stat stat;
 
-	read_stat(process, load(&text, process->pid, "stat"));
-	read_cgroup(process, load(&text, process->pid, "cgroup"));
+	if (proc_stat(process->pid, &stat)) {
+		encoder_label(process->name, sizeof(process->name), stat.name);
+		process->parent_pid = stat.parent;
+		process->start_ticks = stat.start_ticks;
+	}
+	read_cgroup(process, proc_load(&text, process->pid, "cgroup"));
 	buf_free(&text);
 }
 
@@ -126,7 +139,7 @@ void proc_thread_name(pid_t pid, pid_t tid, char name[WIRE_LABEL_SIZE])
 	char file[32];
 
 	snprintf(file, sizeof(file), "task/%d/comm", tid);
-	if (*load(&text, pid, file)) {
+	if (*proc_load(&text, pid, file)) {
 		text.len--; /* its newline */
 		encoder_label(name, WIRE_LABEL_SIZE, buf_text(&text));
 	}
@@ -149,7 +162,7 @@ pid_t proc_inner_id(pid_t pid, pid_t tid)
 	pid_t id = 0;
 
 	snprintf(file, sizeof(file), "task/%d/status", tid);
-	char *at = strstr(load(&text, pid, file), "\nNSpid:");
+	char *at = strstr(proc_load(&text, pid, file), "\nNSpid:");
 	for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
 		id = (pid_t)strtol(at + 1, &at, 10);
 	buf_free(&text);
@@ -161,8 +174,8 @@ bool proc_shares_time(pid_t pid)
 	struct buf own = { 0 }, other = { 0 };
 
 	/* Anyone may read this file. A kernel without it has no time namespaces. */
-	bool same = !*load(&own, getpid(), "timens_offsets") ||
-		    !strcmp(own.data, load(&other, pid, "timens_offsets"));
+	bool same = !*proc_load(&own, getpid(), "timens_offsets") ||
+		    !strcmp(own.data, proc_load(&other, pid, "timens_offsets"));
 	buf_free(&own);
 	buf_free(&other);
 	return same;

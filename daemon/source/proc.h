@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/str.h"
 #include "trace/stored.h"
 
 /* A descriptor that is readable once the process has died; -ESRCH if it is gone, or another -errno.
@@ -17,6 +18,19 @@ int proc_open_stored(const struct stored_process *process);
 bool proc_has_died(int pidfd);
 /* Tells apart the lives of one pid, on kernels from 6.9 on; else it is 0. */
 uint64_t proc_identity(int pidfd);
+
+/* Puts the text of /proc/PID/`name`, or nothing, in `text`, and lends it. */
+char *proc_load(struct buf *text, pid_t pid, const char *name);
+
+struct proc_stat {
+	pid_t pid, parent, session;
+	unsigned flags;
+	uint64_t start_ticks;
+	uint64_t stack; /* the same in a fork; 0 if the daemon may not know it */
+	char name[WIRE_LABEL_SIZE];
+};
+
+bool proc_stat(pid_t pid, struct proc_stat *out);
 
 /* Fills in the name, parent, start time and cgroup of `process->pid`, as far as they can be read.
  */

@@ -1,6 +1,9 @@
 #include <errno.h>
+#include <poll.h>
+#include <unistd.h>
 #include <weft_filter.h>
 
+#include "base/errand.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -89,5 +92,32 @@ START_TEST(the_last_matching_pattern_decides)
 }
 END_TEST
 
-UNIT_SUITE(base, sizes_and_durations_parse_as_people_type_them, map_agrees_with_an_array,
+START_TEST(a_read_that_blocks_is_left_behind_and_later_ones_work)
+{
+	struct buf text = { 0 };
+	int ends[2];
+
+	ck_assert_int_eq(pipe(ends), 0);
+
+	char *path = mem_printf("/proc/self/fd/%d", ends[0]);
+	ck_assert_int_eq(errand_load(path, 64, &text, NS_PER_MS), -ETIMEDOUT);
+	ck_assert_uint_eq(text.len, 0);
+	ck_assert_int_eq(errand_load("/proc/self/comm", 64, &text, 60 * NS_PER_S), 0);
+	ck_assert_uint_gt(text.len, 0);
+
+	/* More than its limit ends the first read, which then closes the pipe's last reading end.
+	 */
+	ck_assert_int_eq(write(ends[1], (char[65]){ 0 }, 65), 65);
+	while (poll(&(struct pollfd){ ends[0], POLLIN }, 1, 0))
+		usleep(1000);
+	close(ends[0]);
+	ck_assert_int_eq(poll(&(struct pollfd){ ends[1] }, 1, -1), 1);
+	close(ends[1]);
+	buf_free(&text);
+	free(path);
+}
+END_TEST
+
+UNIT_SUITE(base, a_read_that_blocks_is_left_behind_and_later_ones_work,
+	   sizes_and_durations_parse_as_people_type_them, map_agrees_with_an_array,
 	   untrusted_text_stays_text, wide_integers_survive_json, the_last_matching_pattern_decides)

@@ -17,8 +17,7 @@ struct stack {
 static struct frame user_frame(struct scribe *scribe, struct group *group, uint64_t address)
 {
 	if (!group->maps.is_known)
-		maps_parse(&group->maps, &scribe->tasks.modules,
-			   tasks_read(&scribe->tasks, group->pid, "maps"));
+		tasks_read_maps(&scribe->tasks, group);
 
 	const struct mapping *mapping = maps_find(&group->maps, address);
 	if (!mapping)

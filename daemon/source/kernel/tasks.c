@@ -5,13 +5,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/errand.h"
 #include "base/file.h"
 #include "source/kernel/procfs.h"
+#include "source/proc.h"
 
 #define LINGER_NS NS_PER_S /* a thread still runs for a moment after its exit is told */
 #define COMMAND_PATIENCE_NS (200 * NS_PER_MS)
 #define ROLL_CALL_TICKS 30
-#define FILE_MAX (16 * MIB)
+#define MAPS_MAX (16 * MIB)
 
 static void set_name(char out[TASK_NAME_SIZE], struct str name)
 {
@@ -24,20 +26,30 @@ static void set_text(char **text, const char *value)
 	*text = value ? mem_copy(value, strlen(value)) : NULL;
 }
 
-static char *read_some(struct tasks *tasks, int32_t pid, const char *file, size_t limit)
+char *tasks_read(struct tasks *tasks, int32_t pid, const char *file)
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
 	tasks->text.len = 0;
-	if (tasks->has_proc)
+	return tasks->has_proc ? proc_load(&tasks->text, pid, file) : buf_text(&tasks->text);
+}
+
+/* These files need the process's memory, which a stuck process can keep locked. A daemon that
+ * serves one command has nobody else to keep waiting, and is racing that command's children. */
+static char *read_memory(struct tasks *tasks, int32_t pid, const char *file, size_t limit)
+{
+	char *path = mem_printf("/proc/%d/%s", pid, file);
+
+	tasks->text.len = 0;
+	if (tasks->has_proc && tasks->root)
 		file_load(path, limit, &tasks->text);
+	else if (tasks->has_proc)
+		errand_load(path, limit, &tasks->text, COMMAND_PATIENCE_NS);
+	free(path);
 	return buf_text(&tasks->text);
 }
 
-char *tasks_read(struct tasks *tasks, int32_t pid, const char *file)
+void tasks_read_maps(struct tasks *tasks, struct group *group)
 {
-	return read_some(tasks, pid, file, FILE_MAX);
+	maps_parse(&group->maps, &tasks->modules, read_memory(tasks, group->pid, "maps", MAPS_MAX));
 }
 
 void task_describe(struct task *task, struct lane *lane, int64_t ts_ns)
@@ -252,7 +264,7 @@ bool tasks_read_commands(struct tasks *tasks, int64_t now_ns)
 	list_for_each (struct group, group, &tasks->unread, unread_link) {
 		struct task *task = tasks_find(tasks, group->pid);
 
-		read_some(tasks, group->pid, "cmdline", KERNEL_TEXT_MAX);
+		read_memory(tasks, group->pid, "cmdline", KERNEL_TEXT_MAX);
 		if (!tasks->text.len && now_ns - group->image_ns < COMMAND_PATIENCE_NS)
 			continue;
 		list_remove(&group->unread_link);

@@ -78,6 +78,8 @@ bool tasks_read_commands(struct tasks *tasks, int64_t now_ns);
 
 /* The text of /proc/PID/`file`, or an empty one. It lasts until the next call of anything here. */
 char *tasks_read(struct tasks *tasks, int32_t pid, const char *file);
+/* Learns the mappings that a process had before the kernel began to tell of them. */
+void tasks_read_maps(struct tasks *tasks, struct group *group);
 
 void task_describe(struct task *task, struct lane *lane, int64_t ts_ns);
 
