@@ -230,7 +230,9 @@ def test_every_span_that_a_real_tool_writes_is_kept(weft, tool):
         return sorted(e["name"] for e in all_events if e["ph"] in "XBb")
 
     assert begun(trace["traceEvents"]) == begun(original) != []
-    assert "left out" not in said
+    keys = "left out keys of events that weft has no place for: 'tts'\n"
+    assert (keys in said) == any("tts" in event for event in original)
+    assert "left out" not in said.replace(keys, "")
 
 
 def test_half_a_surrogate_pair_is_replaced_and_spares_its_neighbours(weft):
