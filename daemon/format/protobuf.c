@@ -4,7 +4,7 @@ void pb_close_long(struct buf *buf, size_t start)
 {
 	char length[PB_FIELD_MAX];
 	size_t size = buf->len - start;
-	size_t extra = pb_put_varint(length, size) - length - 1;
+	size_t extra = varint_put(length, size) - length - 1;
 
 	buf_reserve(buf, extra);
 	memmove(buf->data + start + extra, buf->data + start, size);

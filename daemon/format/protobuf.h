@@ -4,6 +4,7 @@
 #include <endian.h>
 
 #include "base/text.h"
+#include "base/varint.h"
 
 #define PB_SHORT 0x80	/* lengths below this take one byte */
 #define PB_FIELD_MAX 16 /* bytes in a tag and a varint */
@@ -18,20 +19,12 @@ enum pb_wire {
 /* Field numbers and wire types go together as tags, so a field of the wrong type is unknown. */
 #define PB_TAG(number, wire) ((number) << 3 | PB_##wire)
 
-static inline char *pb_put_varint(char *at, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		*at++ = (char)(value | 0x80);
-	*at++ = (char)value;
-	return at;
-}
-
 /* The tag and the value of a varint or fixed64 field, or the tag and the length of a longer one. */
 static inline char *pb_put(char *at, uint32_t tag, uint64_t value)
 {
-	at = pb_put_varint(at, tag);
+	at = varint_put(at, tag);
 	if ((tag & 7) != PB_FIXED64)
-		return pb_put_varint(at, value);
+		return varint_put(at, value);
 	value = htole64(value);
 	return (char *)memcpy(at, &value, sizeof(value)) + sizeof(value);
 }
@@ -47,7 +40,7 @@ static inline __attribute__((always_inline)) void pb_add(struct buf *buf, uint32
 /* One item of a packed array. */
 static inline void pb_add_varint(struct buf *buf, uint64_t value)
 {
-	char *end = pb_put_varint(buf_reserve(buf, PB_FIELD_MAX), value);
+	char *end = varint_put(buf_reserve(buf, PB_FIELD_MAX), value);
 
 	buf->len = end - buf->data;
 }

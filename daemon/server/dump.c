@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/program.h"
 #include "server/copy.h"
 #include "server/dump_dir.h"
 
@@ -84,7 +83,6 @@ static int pass_record(const cJSON *record)
 
 static void start_writer(struct dump *dump)
 {
-	char *weft = program_beside("weft");
 	int record_fd =
 		json_get(dump->order.record, "window") ? pass_record(dump->order.record) : -1;
 	uv_stdio_container_t stdio[] = { { UV_INHERIT_FD, { .fd = dump->fd } },
@@ -93,23 +91,17 @@ static void start_writer(struct dump *dump)
 					 { UV_INHERIT_FD, { .fd = record_fd } } };
 	uv_process_options_t options = {
 		.exit_cb = on_exit_of_weft,
-		.file = weft,
 		.args = (char *[]){ "weft", "dump", "--snapshot", "-o", dump->path,
 				    record_fd < 0 ? NULL : "--incident", NULL },
-		.flags = UV_PROCESS_DETACHED, /* Ctrl-C for the daemon must not end it */
 		.stdio = stdio,
 		.stdio_count = (int)COUNT_OF(stdio) - (record_fd < 0)
 	};
-	int r = uv_spawn(&dump->server->loop, &dump->process, &options);
 
-	if (r < 0) {
-		log_error("cannot run %s: %s (install it beside weftd)", weft, uv_strerror(r));
+	if (server_run_weft(dump->server, &dump->process, options) < 0)
 		uv_close((uv_handle_t *)&dump->process, on_process_closed);
-	}
 	dump->is_writing = true;
 	file_close(&dump->fd);
 	file_close(&record_fd);
-	free(weft);
 }
 
 static void start_writers(struct server *server)

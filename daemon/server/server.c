@@ -1,5 +1,8 @@
 #include "server/server.h"
 
+#include "base/log.h"
+#include "base/program.h"
+
 int64_t server_catch_up(struct server *server, enum pool_depth depth)
 {
 	clients_sweep(&server->clients, depth);
@@ -7,4 +10,18 @@ int64_t server_catch_up(struct server *server, enum pool_depth depth)
 	emitters_flush(&server->emitters);
 	kernel_flush(&server->recorder.kernel);
 	return recorder_read_clocks(&server->recorder);
+}
+
+int server_run_weft(struct server *server, uv_process_t *process, uv_process_options_t options)
+{
+	char *weft = program_beside("weft");
+
+	options.file = weft;
+	options.flags = UV_PROCESS_DETACHED; /* Ctrl-C for the daemon must not end it */
+
+	int r = uv_spawn(&server->loop, process, &options);
+	if (r < 0)
+		log_error("cannot run %s: %s (install it beside weftd)", weft, uv_strerror(r));
+	free(weft);
+	return r;
 }

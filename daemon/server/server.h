@@ -27,9 +27,13 @@ struct server {
 	struct list copies; /* snapshots being taken */
 	uv_idle_t copier;
 	struct list dumps;
-	struct timed *timed; /* the capture of SIGUSR2, while it is under way */
+	struct timed *timed;	   /* the capture of SIGUSR2, while it is under way */
 	struct triggers *triggers; /* NULL in the daemon of `weft record` */
 };
 
 /* Brings the store up to date with everything that has happened. Returns the time. */
 int64_t server_catch_up(struct server *server, enum pool_depth depth);
+
+/* Starts `weft` as `options` say, and logs a failure. Either way the
+ * caller must close `process`. */
+int server_run_weft(struct server *server, uv_process_t *process, uv_process_options_t options);

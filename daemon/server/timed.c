@@ -1,7 +1,6 @@
 #include "server/timed.h"
 
 #include "base/log.h"
-#include "base/program.h"
 #include "server/dump_dir.h"
 #include "trace/fields.h"
 #include "trace/kernel/sources.h"
@@ -138,8 +137,7 @@ static void on_exit_of_weft(uv_process_t *process, int64_t status UNUSED, int si
 static int spawn(struct timed *timed)
 {
 	const char *const *values = config_get(timed->server->settings->config, &config_capture);
-	char *weft = program_beside("weft"),
-	     *arguments[KEYS + 5] = { "weft", "record", "-o", timed->path };
+	char *arguments[KEYS + 5] = { "weft", "record", "-o", timed->path };
 	char **given = arguments + 4, **next = given;
 	uv_stdio_container_t stdio[] = { { UV_IGNORE },
 					 { UV_IGNORE },
@@ -153,17 +151,12 @@ static int spawn(struct timed *timed)
 				     values[KEY_ITERATIONS] ? ITERATIONS_DURATION : DURATION);
 
 	uv_process_options_t options = { .exit_cb = on_exit_of_weft,
-					 .file = weft,
 					 .args = arguments,
-					 .flags = UV_PROCESS_DETACHED,
 					 .stdio = stdio,
 					 .stdio_count = COUNT_OF(stdio) };
-	int r = uv_spawn(&timed->server->loop, &timed->process, &options);
-	if (r < 0)
-		log_error("cannot run %s: %s (install it beside weftd)", weft, uv_strerror(r));
+	int r = server_run_weft(timed->server, &timed->process, options);
 	while (next > given)
 		free(*--next);
-	free(weft);
 	return r;
 }
 

@@ -68,8 +68,6 @@ bool emitter_wants(struct emitter *emitter, struct str category, enum level leve
 struct emitter_thread *emitter_thread(struct emitter *emitter, int32_t tid);
 struct emitter_thread *emitter_row(struct emitter *emitter, struct str name);
 void emitter_name_thread(struct emitter_thread *thread, struct str name);
-/* The thread has exited: its open spans are unfinished. */
-void emitter_end_thread(struct emitter_thread *thread);
 
 /* These return false if the store has no room for another process of this user. */
 bool emitter_emit(struct emitter_thread *thread, const struct emitter_event *event);

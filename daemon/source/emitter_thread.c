@@ -110,12 +110,6 @@ void emitter_thread_free(struct emitter_thread *thread, bool seal)
 	free(thread);
 }
 
-void emitter_end_thread(struct emitter_thread *thread)
-{
-	thread->slot.chunk.flags |= WIRE_CHUNK_LAST;
-	emitter_thread_free(thread, true);
-}
-
 static struct emitter_account *account_of(struct emitter *emitter)
 {
 	struct map *accounts = &emitter->emitters->accounts;

@@ -14,17 +14,23 @@ static void add_bool(struct buf *args, struct str key, bool value)
 	args_add(args, &(struct arg){ .key = key, .type = ARG_BOOL, .bits = value });
 }
 
-static void add_hex(struct buf *args, struct str key, uint64_t high, uint64_t low)
+struct str fields_hex(char room[FIELDS_HEX_MAX], uint64_t high, uint64_t low)
 {
-	char digits[2 * WORD_DIGITS];
-	size_t at = sizeof(digits);
+	size_t at = FIELDS_HEX_MAX;
 
 	do {
-		digits[--at] = "0123456789abcdef"[low & 15];
+		room[--at] = "0123456789abcdef"[low & 15];
 		low = low >> 4 | high << 60;
 		high >>= 4;
 	} while (high || low);
-	args_add_text(args, key, (struct str){ digits + at, sizeof(digits) - at });
+	return (struct str){ room + at, FIELDS_HEX_MAX - at };
+}
+
+static void add_hex(struct buf *args, struct str key, uint64_t high, uint64_t low)
+{
+	char room[FIELDS_HEX_MAX];
+
+	args_add_text(args, key, fields_hex(room, high, low));
 }
 
 void fields_to_args(struct buf *args, unsigned flags, const struct chain *chain)

@@ -10,6 +10,11 @@ void fields_to_args(struct buf *args, unsigned flags, const struct chain *chain)
  * fills `chain`, or zeroes it if there was none. */
 unsigned fields_from_args(struct buf *args, struct chain *chain);
 
+#define FIELDS_HEX_MAX 32
+
+/* An id as those arguments have it. The text lies in `room`. */
+struct str fields_hex(char room[FIELDS_HEX_MAX], uint64_t high, uint64_t low);
+
 /* Accepts a chain id in hex, or a whole W3C traceparent. Returns 0 or -EINVAL. */
 int fields_parse_chain(struct str text, struct chain *chain);
 

@@ -1,15 +1,13 @@
 /* packing.h - numbers and strings in scratch records. We wrote them, so nothing is checked. */
 #pragma once
 #include "base/str.h"
+#include "base/varint.h"
 
 #define PACKED_MAX ((size_t)10) /* the bytes of one number */
 
 static inline char *pack_number(char *at, uint64_t number)
 {
-	for (; number >= 0x80; number >>= 7)
-		*at++ = (char)(number | 0x80);
-	*at++ = (char)number;
-	return at;
+	return varint_put(at, number);
 }
 
 static inline uint64_t unpack_number(const char **at)

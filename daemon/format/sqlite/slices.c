@@ -47,15 +47,9 @@ static struct str args_of(struct rows *rows, const struct event *event)
 
 static void put_hex(struct table *table, uint64_t high, uint64_t low)
 {
-	char digits[32];
-	size_t len = 0;
+	char room[FIELDS_HEX_MAX];
 
-	do {
-		digits[sizeof(digits) - ++len] = "0123456789abcdef"[low & 15];
-		low = low >> 4 | high << 60;
-		high >>= 4;
-	} while (low || high);
-	table_text(table, (struct str){ digits + sizeof(digits) - len, len });
+	table_text(table, fields_hex(room, high, low));
 }
 
 static void put_chain(struct table *table, const struct chain *chain)

@@ -105,9 +105,8 @@ void scribe_stack(struct scribe *scribe, const struct scribe_sample *sample)
 	lane_reserve(lane,
 		     TASK_BYTES_MAX + fit_modules(&stack) + KERNEL_FIELDS_MAX + sizeof(packed));
 	for (size_t i = stack.len; i--;) {
-		at = kernel_put_number(at,
-				       module_number(stack.frames[i].module, lane, origin->ts_ns));
-		at = kernel_put_number(at, stack.frames[i].offset);
+		at = varint_put(at, module_number(stack.frames[i].module, lane, origin->ts_ns));
+		at = varint_put(at, stack.frames[i].offset);
 	}
 
 	uint32_t thread = task_number(task, lane, origin->ts_ns);

@@ -6,14 +6,14 @@ char *kernel_put(char *at, const struct kernel_record *record, int64_t *last_ns)
 	int64_t ts_ns = MAX(record->ts_ns, *last_ns);
 
 	*at++ = (char)record->kind;
-	at = kernel_put_number(at, ts_ns - *last_ns);
+	at = varint_put(at, ts_ns - *last_ns);
 	*last_ns = ts_ns;
 	for (unsigned i = 0; i < shape.numbers; i++)
-		at = kernel_put_number(at, record->numbers[i]);
+		at = varint_put(at, record->numbers[i]);
 	for (unsigned i = 0; i < shape.texts; i++) {
 		size_t len = MIN(record->texts[i].len, KERNEL_TEXT_MAX);
 
-		at = kernel_put_number(at, len);
+		at = varint_put(at, len);
 		if (len)
 			at = mempcpy(at, record->texts[i].text, len);
 	}

@@ -5,6 +5,7 @@
  * and texts; all numbers are varints. A chunk describes each thread and module before it first
  * refers to one, by its position from 1, so that it means the same whatever else is evicted. */
 #pragma once
+#include "base/varint.h"
 #include "trace/stored.h"
 
 #define KERNEL_UID UINT32_MAX /* owns them; as no caller has it, only admins see them */
@@ -103,14 +104,6 @@ static const struct kernel_shape {
 	[KERNEL_START] = { 3, 2, 1 },  [KERNEL_COMMAND] = { 3, 2, 0 },
 	[KERNEL_EXIT] = { 3, 2, 1 },   [KERNEL_LOST] = { 1, 0, 0 },
 };
-
-static inline char *kernel_put_number(char *at, uint64_t number)
-{
-	for (; number >= 0x80; number >>= 7)
-		*at++ = (char)(number | 0x80);
-	*at++ = (char)number;
-	return at;
-}
 
 static inline bool kernel_take_number(struct str *bytes, uint64_t *number)
 {
