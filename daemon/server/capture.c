@@ -5,7 +5,7 @@
 #include "server/kernel_choice.h"
 #include "server/request.h"
 #include "trace/kernel/record.h"
-#include "trace/tap.h"
+#include "trace/store/tap.h"
 
 struct capture {
 	struct server *server;

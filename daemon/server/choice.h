@@ -2,7 +2,7 @@
  * It goes by labels, and only narrows what the caller may see anyway. */
 #pragma once
 #include "base/json.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 struct choice;
 

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "source/state_page.h"
-#include "trace/gate.h"
+#include "trace/store/gate.h"
 
 static int64_t add_reading(struct recorder *recorder)
 {

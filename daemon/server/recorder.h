@@ -1,7 +1,7 @@
 /* recorder.h - what clients are told to record, and on which clock. Loop thread only. */
 #pragma once
 #include "source/kernel/kernel.h"
-#include "trace/sieve.h"
+#include "trace/store/sieve.h"
 
 #define RECORDER_FILTER_MAX 1000
 

@@ -3,7 +3,7 @@
 #pragma once
 #include <weft_dir.h>
 
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 struct runtime {
 	char dir[DIR_PATH_SIZE];

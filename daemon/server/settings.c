@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "server/server.h"
 #include "trace/fields.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 #define CONFIG_FILE "/weft/weftd.conf"
 #define CONFIG_MAX MIB

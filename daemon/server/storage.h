@@ -1,7 +1,7 @@
 /* storage.h - the storage directory: a file in dprof's format for each run of a program that has
  * hotness counters or features. Loop thread only. All zeros is one that keeps nothing. */
 #pragma once
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 struct storage {
 	struct store_watcher watcher;

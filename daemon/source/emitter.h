@@ -6,7 +6,7 @@
  * makes a new one, so nothing is stored twice. To add a kind of event, give it a number in
  * enum wire_kind and a meaning in trace/points.c. */
 #pragma once
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 /* What one user's threads may hold. Past it the longest unused are closed, idle ones first. */
 #define EMITTER_USER_BYTES (32 * MIB)

@@ -4,7 +4,7 @@
  * would make the daemon pay for the page. */
 #pragma once
 #include "base/quota.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 struct pool;
 

@@ -2,7 +2,7 @@
  * One thread. A snapshot holds the past, as it was at the moment when it was begun, and perhaps
  * what is stored from then on. Recording goes on meanwhile, and nothing is evicted uncopied. */
 #pragma once
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 #define SNAPSHOT_EVERYONE (-1)
 

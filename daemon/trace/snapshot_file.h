@@ -1,7 +1,7 @@
 /* snapshot_file.h - writes the items of a snapshot, one after another. One thread.
  * The first error sticks, and later items are dropped. */
 #pragma once
-#include "trace/pages.h"
+#include "trace/store/pages.h"
 
 struct snapshot_file {
 	int fd;

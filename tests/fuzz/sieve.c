@@ -6,7 +6,7 @@
 #include "trace/replay.h"
 #include "trace/snapshot.h"
 #include "trace/snapshot_load.h"
-#include "trace/tap.h"
+#include "trace/store/tap.h"
 
 #define SEPARATOR "\xff--\xff"
 #define PARTS 3

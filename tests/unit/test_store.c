@@ -7,7 +7,7 @@
 
 #include "trace/snapshot.h"
 #include "trace/snapshot_index.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 #include "unit.h"
 
 #define WRITERS 6

@@ -4,7 +4,7 @@
 #include <uv.h>
 
 #include "trace/kernel/sources.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 /* All zeros but for the first two fields. */
 struct kernel {

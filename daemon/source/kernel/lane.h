@@ -1,7 +1,7 @@
 /* lane.h - writes the kernel's records into the store, as one source's chunks. Loop thread only. */
 #pragma once
 #include "trace/kernel/record.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 /* What one chunk calls a thread or a module. All zeros is nothing yet. */
 struct lane_name {

@@ -1,4 +1,4 @@
-#include "trace/tap.h"
+#include "trace/store/tap.h"
 
 #include <errno.h>
 #include <sys/mman.h>

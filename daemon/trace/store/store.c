@@ -2,8 +2,8 @@
  */
 #include <errno.h>
 
-#include "trace/gate.h"
-#include "trace/store_private.h"
+#include "trace/store/gate.h"
+#include "trace/store/store_private.h"
 
 #define LATE_NS (1500 * NS_PER_MS)
 #define FIXED_SHARE 4 /* a user's live names and hits may fill one part in this many */

@@ -1,4 +1,4 @@
-#include "trace/pages.h"
+#include "trace/store/pages.h"
 
 #include <errno.h>
 #include <fcntl.h>

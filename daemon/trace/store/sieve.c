@@ -1,4 +1,4 @@
-#include "trace/sieve.h"
+#include "trace/store/sieve.h"
 
 #include <weft_encode.h>
 #include <weft_filter.h>

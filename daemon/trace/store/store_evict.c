@@ -1,5 +1,5 @@
 /* store_evict.c - takes things out of the store: to make room, or because it is cleared. */
-#include "trace/store_private.h"
+#include "trace/store/store_private.h"
 
 #define CLOCK_ERROR_NS (10 * NS_PER_US) /* of a time after the latest reading of the clocks */
 

@@ -1,7 +1,7 @@
 /* tap.h - one capture's events, written as they are drained and handed over in snapshots.
  * One thread. Every event that it wants is in exactly one snapshot, or counted there as lost. */
 #pragma once
-#include "trace/gate.h"
+#include "trace/store/gate.h"
 
 struct tap;
 

@@ -1,4 +1,4 @@
-#include "trace/share.h"
+#include "trace/store/share.h"
 
 #define SMALL_PAGES 128
 

@@ -1,11 +1,11 @@
-#include "trace/gate.h"
+#include "trace/store/gate.h"
 
 #include <errno.h>
 
 #include "base/file.h"
 #include "trace/kernel/record.h"
 #include "trace/kernel/sources.h"
-#include "trace/store_private.h"
+#include "trace/store/store_private.h"
 
 /* A chunk is stored under its sequence, shifted by this. The numbers in between are for sifted
  * copies, which thus keep their order and are never taken for the chunk itself. */

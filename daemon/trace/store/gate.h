@@ -5,7 +5,7 @@
  * captures were not there. Records are judged when they are drained, so drain the pools before
  * changing what anybody wants. */
 #pragma once
-#include "trace/sieve.h"
+#include "trace/store/sieve.h"
 
 #define GATE_EVERYONE (-1)
 

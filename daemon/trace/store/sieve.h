@@ -1,7 +1,7 @@
 /* sieve.h - copies the part of a chunk that one consumer wants. One thread.
  * The records are a private copy of a client's, and may be anything. */
 #pragma once
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 /* The events that a consumer wants. */
 struct interest {

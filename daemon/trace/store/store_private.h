@@ -1,6 +1,6 @@
 /* store_private.h - what the store's own files share: its index, and making room. */
 #pragma once
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 #define STORE_TELL(store, callback, ...)                                        \
 	list_for_each (struct store_watcher, watcher, &(store)->watchers, link) \

@@ -5,8 +5,8 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/units.h"
-#include "trace/pages.h"
-#include "trace/share.h"
+#include "trace/store/pages.h"
+#include "trace/store/share.h"
 
 #define STORE_SIZE_MIN (256 * KIB)
 #define STORE_SIZE_MAX (256 * GIB)

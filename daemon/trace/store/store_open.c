@@ -1,6 +1,6 @@
 /* store_open.c - the store's index in memory, and rebuilding it from a file. */
-#include "trace/gate.h"
-#include "trace/store_private.h"
+#include "trace/store/gate.h"
+#include "trace/store/store_private.h"
 
 struct user *store_find_user(struct store *store, uint32_t uid)
 {
