@@ -1,5 +1,6 @@
 #include "source/caller.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "source/proc.h"
@@ -47,4 +48,15 @@ pid_t caller_parent(pid_t pid)
 	struct proc_stat self;
 
 	return proc_stat(pid, &self) ? self.parent : 0;
+}
+
+bool caller_is_background(pid_t pid)
+{
+	const unsigned long long both = 1 << (SIGINT - 1) | 1 << (SIGQUIT - 1);
+	struct buf text = { 0 };
+	const char *line = strstr(proc_load(&text, pid, "status"), "\nSigIgn:");
+	bool ignores = line && (strtoull(line + strlen("\nSigIgn:"), NULL, 16) & both) == both;
+
+	buf_free(&text);
+	return ignores;
 }

@@ -12,6 +12,7 @@ struct text_stream {
 	struct watch *socket;
 	struct author *author;
 	bool holds_row;
+	bool is_background;  /* when its span began */
 	bool is_delegate;    /* it writes for its caller */
 	const char *refused; /* the latest reason since "@sync" */
 

@@ -75,7 +75,9 @@ static void begin_span(struct text_stream *stream, struct str line)
 {
 	struct text_stream *outer = join_caller(stream);
 
-	if (outer && !outer->inner) {
+	/* A job that was sent to the background may outlive the span that it was started in. */
+	stream->is_background = caller_is_background(stream->peer.pid);
+	if (outer && !outer->inner && (outer->is_background || !stream->is_background)) {
 		stream->outer = outer;
 		outer->inner = stream;
 	}

@@ -84,13 +84,32 @@ def test_jobs_that_overlap_keep_their_own_ends(weft):
     assert rows == [["a", "0"], ["b", "0"]]
 
 
-def test_a_job_that_outlives_its_span_is_drawn_whole(weft):
+def test_a_background_job_that_outlives_its_span_appears_once(weft):
     weft.daemon()
     script(
         weft,
         """
         mkfifo up go
         weft span outer -- sh -c 'weft span job -- sh -c "echo > up; read x < go" & read x < up'
+        echo > go
+        """,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: not weft.status()["text"]["connections"])
+    trace = weft.dump()
+    outer, (job,) = span(trace, "outer"), events(trace, "X", "job")
+    assert job["args"] == {"exit_status": 0}
+    assert job["ts"] < outer["ts"] + outer["dur"] < job["ts"] + job["dur"]
+
+
+def test_a_job_of_a_job_that_outlives_its_span_is_drawn_whole(weft):
+    weft.daemon()
+    script(
+        weft,
+        """
+        mkfifo up go
+        weft span outer -- sh -c 'weft span job -- sh -c "echo > up; read x < go" & read x < up' &
+        wait
         echo > go
         """,
     )
