@@ -15,8 +15,12 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", SOURCE / "build")).resolve()
 PROGRAMS = BUILD / "tests" / "programs"
+SAMPLES = SOURCE.parent / "shared/samples"
 SOAK = bool(os.environ.get("WEFT_SOAK"))
 TIMEOUT_S = 900 if SOAK else 120
+NOBODY = 65534
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 
 
 def scaled(quick, long):

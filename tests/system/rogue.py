@@ -13,7 +13,6 @@ import shutil
 import socket
 import struct
 
-import pytest
 from harness import BUILD, PROGRAMS
 
 MAGIC = 0x74666577
@@ -32,8 +31,6 @@ FIELDS = {
     "hit_shards": (88, "I"),
 }
 ALICE, BOB, CAROL, ADMINS = 61001, 61002, 61003, 61100
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user needs root")
 
 
 @contextlib.contextmanager

@@ -16,9 +16,6 @@ SCENARIOS = SOURCE / "tests/programs/scenarios"
 SANITIZED = "-fsanitize" in re.search("SANITIZER_FLAGS =.*", (BUILD / "Makefile").read_text())[0]
 BACKLOG = 512  # connections that may wait for the daemon
 SMALL_POOL = ["prlimit", f"--fsize={1 << 20}"]  # makes a program's pool 1 MiB
-NOBODY = 65534
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 
 
 def needs_namespaces(*kinds):

@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import events, load_json, wait_until
-from rogue import ALICE, BOB, needs_root, user
+from harness import events, load_json, needs_root, wait_until
+from rogue import ALICE, BOB, user
 
 ALL = ["db", "net", "net.verbose", "debug", "critical"]
 

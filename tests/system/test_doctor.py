@@ -5,7 +5,8 @@ import os
 import resource
 
 import rogue
-from rogue import ALICE, BOB, needs_root, user
+from harness import needs_root
+from rogue import ALICE, BOB, user
 
 
 def problems(weft, pid=None, status=1, **options):

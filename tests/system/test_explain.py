@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from harness import BUILD
-from rogue import needs_root
+from harness import BUILD, needs_root
 
 SHAPES = {  # and the process of each one's culprit
     "call": "first",

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from rogue import needs_root
+from harness import needs_root
 
 pytestmark = needs_root
 

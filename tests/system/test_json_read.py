@@ -7,9 +7,8 @@ import zlib
 from decimal import Decimal
 
 import pytest
-from harness import SOURCE, events, load_json, perfetto
+from harness import SAMPLES, events, load_json, perfetto
 
-SAMPLES = SOURCE.parent / "shared/samples"
 SPANS = [
     {"ph": "X", "cat": "c", "name": "outer", "pid": 1, "tid": 2, "ts": 10, "dur": 5},
     {"ph": "X", "cat": "c", "name": "inner", "pid": 1, "tid": 2, "ts": 11, "dur": 1},

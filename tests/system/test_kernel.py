@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, SOURCE, events, load_json, perfetto, wait_until
-from rogue import ALICE, Control, needs_root, user
+from harness import BUILD, PROGRAMS, SOURCE, events, load_json, needs_root, perfetto, wait_until
+from rogue import ALICE, Control, user
 
 PINGPONG = BUILD / "tests/bench/pingpong"
 TRACING = "/sys/kernel/tracing"

@@ -8,9 +8,8 @@ from collections import defaultdict
 from html import unescape
 
 import pytest
-from harness import BUILD, SOURCE, events
+from harness import BUILD, SAMPLES, events
 
-SAMPLES = SOURCE.parent / "shared/samples"
 HOSTILE = [
     "</script><script>document.title='owned'</script>",
     "<img src=x onerror=\"document.title='owned'\">",

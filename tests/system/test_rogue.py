@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 import rogue
-from harness import events, scaled, wait_until
-from rogue import ALICE, BOB, Control, Pool, needs_root, refusals
+from harness import events, needs_root, scaled, wait_until
+from rogue import ALICE, BOB, Control, Pool, refusals
 
 
 def still_serves(weft, **options):

@@ -9,11 +9,11 @@ from collections import Counter
 from statistics import median
 
 import pytest
-from harness import PROGRAMS, SOURCE, events, load_json, scaled, wait_until
+from harness import NOBODY, PROGRAMS, SOURCE, events, load_json, needs_root, scaled, wait_until
 from safety import (
-    BACKLOG, NOBODY, SCENARIOS, SMALL_POOL, batches, build_plugin, counted_up, counts, end, finish,
-    grouped, instants, names, needs_namespaces, needs_root, query, repairs, started, stopped, tell,
-    usage, with_shim, without_quarantine,
+    BACKLOG, SCENARIOS, SMALL_POOL, batches, build_plugin, counted_up, counts, end, finish,
+    grouped, instants, names, needs_namespaces, query, repairs, started, stopped, tell, usage,
+    with_shim, without_quarantine,
 )
 
 

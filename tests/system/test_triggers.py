@@ -8,11 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, Puppet, events, load_json, perfetto, wait_until
+from harness import BUILD, NOBODY, Puppet, events, load_json, needs_root, perfetto, wait_until
 
 AT_ONCE = ["--after", "0s", "--cooldown", "0s"]
-NOBODY = 65534
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
 
 
 def add(weft, name, *options):

@@ -8,8 +8,8 @@ import stat
 
 import pytest
 import rogue
-from harness import events, wait_until
-from rogue import ADMINS, ALICE, BOB, CAROL, Control, Pool, being, needs_root, refusals, user
+from harness import events, needs_root, wait_until
+from rogue import ADMINS, ALICE, BOB, CAROL, Control, Pool, being, refusals, user
 
 pytestmark = needs_root
 
