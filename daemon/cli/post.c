@@ -10,16 +10,12 @@
 #define LIBRARY "libcurl.so.4"
 #define REPLY_MAX ((size_t)MIB)
 
-#define FUNCTIONS(X)                                                                           \
-	X(curl_easy_init)                                                                      \
-	X(curl_easy_setopt)                                                                    \
-	X(curl_easy_perform)                                                                   \
-	X(curl_easy_getinfo)                                                                   \
-	X(curl_easy_strerror)                                                                  \
-	X(curl_easy_cleanup)                                                                   \
-	X(curl_slist_append)                                                                   \
-	X(curl_slist_free_all) X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) \
-		X(curl_free)
+/* clang-format off */
+#define FUNCTIONS(X) \
+	X(curl_easy_init) X(curl_easy_setopt) X(curl_easy_perform) X(curl_easy_getinfo) \
+	X(curl_easy_strerror) X(curl_easy_cleanup) X(curl_slist_append) X(curl_slist_free_all) \
+	X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free)
+/* clang-format on */
 
 LIBRARY_DEFINE(curl, LIBRARY, FUNCTIONS)
 

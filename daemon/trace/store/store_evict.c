@@ -126,10 +126,11 @@ static bool evict_one(struct store *store)
 /* A store that stops when full gives up only dead processes that have no event in it. */
 static bool evict_empty(struct store *store)
 {
-	for (struct list *link = store->sources.previous; link != &store->sources;
-	     link = link->previous) {
+	for (struct list *link = store->sources.previous; link != &store->sources;) {
 		struct source *source = CONTAINER_OF(link, struct source, link);
 
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed source has left the list */
+		link = link->previous;
 		if (store_is_dead(source) && list_empty(&source->sealed)) {
 			store_evict_source(source);
 			return true;
