@@ -390,9 +390,9 @@ static inline void encoder_entry_write(const struct encoder_entry *entry, struct
 	atomic_signal_fence(memory_order_seq_cst);
 	memcpy(&out->level, &entry->head.level, sizeof(*out) - offsetof(struct wire_entry, level));
 	for (uint32_t i = 0; i < WIRE_ENTRY_STRINGS + entry->key_count; i++) {
-		size_t len = encoder_string_len(entry->strings[i]);
+		const char *text = entry->strings[i];
 
-		at = (len ? encoder_put(at, entry->strings[i], len) : at) + 1;
+		at = (text ? encoder_put(at, text, encoder_string_len(text)) : at) + 1;
 	}
 	if (entry->tail_size)
 		memcpy(at, entry->tail, entry->tail_size);
