@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon -Idaemon
 AM_CPPFLAGS += -DLIBDIR='"$(libdir)"'
 AM_CPPFLAGS += $(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(CURL_CFLAGS)
 AM_CPPFLAGS += $(YAJL_CFLAGS) $(SQLITE_CFLAGS) $(INIH_CFLAGS) $(LIBDW_CFLAGS) $(LIBTRACEEVENT_CFLAGS)

@@ -12,7 +12,7 @@ enum {
 };
 
 static const unsigned char page[] = {
-#include "daemon/cli/report_page.inc"
+#include "cli/report_page.inc"
 	0
 };
 
