@@ -85,7 +85,7 @@ int paths_find(struct paths *paths, struct trace *trace, const struct filter *fi
 	/* A process or a chain picks the span, but its path may lead anywhere. */
 	struct filter wide = *filter;
 
-	wide.pids.len = 0;
+	wide.pids.len = wide.names.len = 0;
 	wide.has_chain = false;
 	*paths = (struct paths){ 0 };
 	window_init(&windows[0], instances->ranked, name, &paths->names);

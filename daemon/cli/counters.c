@@ -11,12 +11,14 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/load.h"
 #include "cli/tables.h"
 #include "format/chrome/print.h"
 #include "format/dprof.h"
+#include "trace/selection.h"
 
 static bool as_json;
-static int64_t top = INT64_MAX, only_pid = -1;
+static int64_t top;
 static const char *storage_dir;
 static size_t runs_printed;
 
@@ -29,8 +31,8 @@ static const char *parse_format(const char *text, void *target UNUSED)
 static const struct option_spec options[] = {
 	{ "format", 0, OPTION_CUSTOM, NULL, "FORMAT", "text (default) or json", parse_format },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "the same as --format json" },
-	{ "top", 0, OPTION_COUNT, &top, "N", "only the N hottest counters of each run" },
-	{ "pid", 0, OPTION_COUNT, &only_pid, "N", "only the runs with this pid" },
+	{ "top", 0, OPTION_COUNT, &top, "N", "only the N hottest counters of each run; 0 for all" },
+	{ .type = OPTION_GROUP, .target = (void *)load_process_options },
 	{ "storage-dir", 0, OPTION_TEXT, &storage_dir, "DIR",
 	  "read the files of weftd or dprof there, and ask no daemon" },
 	{ 0 },
@@ -78,9 +80,10 @@ static void print_run(const struct dprof_run *run)
 {
 	struct buf out = { 0 };
 
-	if (!run->counters.len || (only_pid >= 0 && only_pid != run->pid))
+	if (!run->counters.len || !selection_has_process(&load_filter, run->pid, run->name))
 		return;
-	(as_json ? add_json : add_text)(&out, run, MIN(run->counters.len, (uint64_t)top));
+	(as_json ? add_json : add_text)(&out, run,
+					MIN(run->counters.len, top ? (uint64_t)top : SIZE_MAX));
 	fwrite(out.data, 1, out.len, stdout);
 	buf_free(&out);
 	runs_printed++;

@@ -17,7 +17,7 @@ static bool as_json;
 static int64_t chosen_pid = -1;
 
 static const struct option_spec options[] = {
-	{ "pid", 'p', OPTION_COUNT, &chosen_pid, "N", "also examine this process" },
+	{ "pid", 'p', OPTION_COUNT, &chosen_pid, "PID", "also examine this process" },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print one JSON document" },
 	{ 0 },
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <weft_filter.h>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -41,7 +42,7 @@ static const char *parse_moment(const char *text, void *target)
 		       : NULL;
 }
 
-const char *load_parse_pids(const char *text, void *target)
+static const char *parse_pids(const char *text, void *target)
 {
 	struct filter *filter = target;
 
@@ -56,6 +57,24 @@ const char *load_parse_pids(const char *text, void *target)
 	} while (*text);
 	return NULL;
 }
+
+static const char *parse_names(const char *text, void *target)
+{
+	struct filter *filter = target;
+	size_t before = filter->names.len;
+	const char *name;
+
+	for (size_t len; (len = filter_next(&text, &name));)
+		ARRAY_PUSH(filter->names, mem_copy(name, len));
+	return filter->names.len > before ? NULL : "a name, or several with commas between them";
+}
+
+const struct option_spec load_process_options[] = {
+	{ "pid", 'p', OPTION_CUSTOM, &load_filter, "PID,...", "only these processes", parse_pids },
+	{ "process", 0, OPTION_CUSTOM, &load_filter, "NAME,...",
+	  "only processes of these names: 'nginx,worker*'", parse_names },
+	{ 0 },
+};
 
 static const char *parse_chain(const char *text, void *target)
 {
@@ -77,8 +96,7 @@ const struct option_spec load_filter_options[] = {
 	  "only from this long after the trace's start" },
 	{ "to", 0, OPTION_DURATION, &load_filter.to_ns, "DURATION",
 	  "only up to this long after the trace's start" },
-	{ "pid", 0, OPTION_CUSTOM, &load_filter, "PID,...", "only these processes",
-	  load_parse_pids },
+	{ .type = OPTION_GROUP, .target = (void *)load_process_options },
 	{ "categories", 0, OPTION_TEXT, &load_filter.categories, "LIST",
 	  "only these categories: 'db,net*,-net.verbose'" },
 	{ "level", 0, OPTION_CUSTOM, &load_filter.level, "LEVEL",
@@ -87,6 +105,15 @@ const struct option_spec load_filter_options[] = {
 	  parse_chain },
 	{ 0 },
 };
+
+bool load_is_filtered(void)
+{
+	const struct filter *filter = &load_filter;
+
+	return filter->last_ns || filter->since_ns || filter->until_ns || filter->from_ns ||
+	       filter->to_ns || filter_picks_processes(filter) || filter->categories ||
+	       filter->level || filter->has_chain;
+}
 
 struct extent_sink {
 	struct sink sink;
@@ -131,21 +158,11 @@ static int check_window(void)
 	return EXIT_USAGE;
 }
 
-static void check_pid(const struct trace *trace, int32_t pid)
-{
-	for (size_t i = 0; i < trace->processes.len; i++) {
-		if (trace->processes.items[i]->real_pid == pid)
-			return;
-	}
-	log_warning("the trace has no process %d", pid);
-}
-
 static int fit_filter(struct trace *trace)
 {
 	int status = since.text || until.text ? place_moments(trace) : EXIT_DONE;
 
-	for (size_t i = 0; i < load_filter.pids.len; i++)
-		check_pid(trace, load_filter.pids.items[i]);
+	unmatched_processes(trace, &load_filter);
 	if (load_filter.categories)
 		unmatched_categories(trace, load_filter.categories);
 	return status ? status : check_window();

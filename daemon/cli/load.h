@@ -3,12 +3,13 @@
 #include "base/options.h"
 #include "trace/replay.h"
 
-/* --last, --since, --until, --from, --to, --pid, --categories, --level and --chain ... */
+/* The options for a window, processes, categories, a level and a chain ... */
 extern const struct option_spec load_filter_options[];
 /* ... which fill this. */
 extern struct filter load_filter;
-/* Parses --pid alone, into the filter at `target`. */
-const char *load_parse_pids(const char *text, void *target);
+/* --pid and --process alone. */
+extern const struct option_spec load_process_options[];
+bool load_is_filtered(void);
 /* Take the buffer from there instead of asking the daemon. */
 extern bool load_snapshot_from_stdin;
 

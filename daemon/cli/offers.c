@@ -24,7 +24,9 @@ static void collect(void *context, const struct tables *tables)
 	struct collector *collector = context;
 	const struct stored_process *process = tables->process;
 
-	for (size_t i = 0; process->ended_ns == TIME_NEVER && i < tables->names.list.len; i++) {
+	if (process->ended_ns != TIME_NEVER && !collector->offers->with_exited)
+		return;
+	for (size_t i = 0; i < tables->names.list.len; i++) {
 		const struct name *name = &tables->names.list.items[i];
 		uint64_t key = str_hash(name->site.category, name->site.level);
 
@@ -82,17 +84,16 @@ static void check_pattern(const struct offers *offers, const char *pattern)
 		text_suggest(&suggestion, category);
 	}
 	if (!matches && suggestion.best)
-		log_warning("no running program has offered '%s' yet (did you mean '%s'?)", pattern,
-			    suggestion.best);
+		log_warning("no program has offered the category '%s' (did you mean '%s'?)",
+			    pattern, suggestion.best);
 	else if (!matches)
-		log_warning("no running program has offered '%s' yet (see 'weft categories')",
-			    pattern);
+		log_warning("no program has offered the category '%s'", pattern);
 	free(stem);
 }
 
 void offers_check_filter(const char *filter)
 {
-	struct offers offers = { 0 };
+	struct offers offers = { .with_exited = true };
 	const char *start;
 
 	offers_load(&offers);

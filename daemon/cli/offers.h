@@ -10,10 +10,11 @@ struct offer {
 
 /* By category, level and pid, with no two alike. */
 struct offers {
+	bool with_exited; /* also of the programs that the daemon remembers */
 	ARRAY(struct offer) list;
 };
 
-/* Fills zeroed `offers`; free them either way. Returns an exit status, having logged any failure.
+/* Fills the empty list; free them either way. Returns an exit status, having logged any failure.
  */
 int offers_load(struct offers *offers);
 void offers_free(struct offers *offers);

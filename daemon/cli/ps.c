@@ -24,8 +24,7 @@ static const struct option_spec options[] = {
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print one JSON document" },
 	{ "all", 'a', OPTION_FLAG, &show_all, NULL,
 	  "list every async span, not just the oldest 20" },
-	{ "pid", 0, OPTION_CUSTOM, &load_filter, "PID,...", "only these processes",
-	  load_parse_pids },
+	{ .type = OPTION_GROUP, .target = (void *)load_process_options },
 	{ 0 },
 };
 
@@ -117,7 +116,8 @@ static void add_processes(struct listing *listing, cJSON *rows)
 	for (size_t i = 0; i < trace->processes.len; i++) {
 		const struct process *process = trace->processes.items[i];
 
-		if (!process->selected || process->is_device || process->end_ns != TIME_NEVER)
+		if (!process->selected || process->is_device || process->end_ns != TIME_NEVER ||
+		    !sample_is_traced(&listing->sample, process))
 			continue;
 
 		cJSON *row = *ARRAY_AT(listing->by_process, i) = json_add_row(rows);
@@ -259,7 +259,7 @@ static void print_process(const cJSON *process)
 		       units_count(count - ASYNC_SHOWN).text);
 }
 
-static void print_listing(struct listing *listing)
+static int print_listing(struct listing *listing)
 {
 	cJSON *document = cJSON_CreateObject(),
 	      *rows = cJSON_AddArrayToObject(document, "processes");
@@ -274,10 +274,15 @@ static void print_listing(struct listing *listing)
 		printf("%8s %8s %-8s %9s  %s\n", "PID", "TID", "STATE", "AGE", "NAME");
 		cJSON_ArrayForEach (process, rows)
 			print_process(process);
-	} else {
-		log_info("no such process is being traced ('weft doctor --pid N' says why)");
 	}
+
+	bool is_missing = !rows->child && filter_picks_processes(&load_filter);
+	if (is_missing)
+		log_error("no such process is being traced ('weft doctor --pid PID' says why)");
+	else if (!rows->child && !as_json)
+		log_info("no process is being traced ('weft doctor --pid PID' says why)");
 	cJSON_Delete(document);
+	return is_missing ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int run(int argc UNUSED, char **argv UNUSED)
@@ -288,10 +293,10 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	if (!status)
 		status = answer_status(
 			replay_run(listing.sample.trace, &load_filter, &listing.sink, NULL, NULL));
-	if (!status)
-		print_listing(&listing);
 	for (size_t i = 0; status && i < listing.spans.len; i++)
 		cJSON_Delete(listing.spans.items[i].row);
+	if (!status)
+		status = print_listing(&listing);
 	free(listing.spans.items);
 	free(listing.by_process.items);
 	free(listing.by_track.items);

@@ -67,16 +67,9 @@ static int run_sql(sqlite3 *db, const char *sql)
 	return status;
 }
 
-static bool has_filter(const struct filter *filter)
-{
-	return filter->last_ns || filter->since_ns || filter->until_ns || filter->from_ns ||
-	       filter->to_ns || filter->pids.len || filter->categories || filter->level ||
-	       filter->has_chain;
-}
-
 static int open_database(sqlite3 **db, const char *path)
 {
-	if (has_filter(&load_filter)) {
+	if (load_is_filtered()) {
 		log_error("%s is already a database, which filter options do not apply to (use a "
 			  "WHERE clause)",
 			  path);

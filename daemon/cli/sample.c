@@ -53,3 +53,8 @@ struct shortfall sample_shortfall(const struct sample *sample, const struct proc
 
 	return shortfall ? *shortfall : (struct shortfall){ 0 };
 }
+
+bool sample_is_traced(const struct sample *sample, const struct process *process)
+{
+	return process->real_pid && map_get(&sample->shortfalls, process->real_pid, 0);
+}

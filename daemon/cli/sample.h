@@ -22,3 +22,5 @@ int sample_take(struct sample *sample, int64_t since_ns, uint32_t newest);
 void sample_free(struct sample *sample);
 
 struct shortfall sample_shortfall(const struct sample *sample, const struct process *process);
+/* False for a process that only the kernel has told of. */
+bool sample_is_traced(const struct sample *sample, const struct process *process);

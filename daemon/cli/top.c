@@ -8,8 +8,10 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/load.h"
+#include "cli/offers.h"
 #include "cli/rates.h"
 #include "cli/screen.h"
+#include "trace/selection.h"
 
 #define INTERVAL_MIN_NS (100 * NS_PER_MS)
 #define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
@@ -57,13 +59,12 @@ static const char *parse_interval(const char *text, void *target)
 static const struct option_spec options[] = {
 	{ "sort", 0, OPTION_CUSTOM, &sort_column, "COLUMN",
 	  "rate, p50, p99, max, self (default), open or name", parse_sort },
-	{ "interval", 'd', OPTION_CUSTOM, &interval_ns, "DURATION",
+	{ "interval", 'i', OPTION_CUSTOM, &interval_ns, "DURATION",
 	  "the time that each view covers (1s)", parse_interval },
 	{ "count", 'n', OPTION_COUNT, &count, "N",
 	  "print this many views as text; 0 is no end (1, unless on a terminal)" },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print a JSON document for each view" },
-	{ "pid", 0, OPTION_CUSTOM, &load_filter, "PID,...", "only these processes",
-	  load_parse_pids },
+	{ .type = OPTION_GROUP, .target = (void *)load_process_options },
 	{ "categories", 0, OPTION_TEXT, &load_filter.categories, "LIST",
 	  "only these categories: 'db,net*,-net.verbose'" },
 	{ 0 },
@@ -113,11 +114,9 @@ static void sort_rows(cJSON *rows, const char *key, bool reverse)
 
 static bool is_wanted(const cJSON *process)
 {
-	bool is_chosen = !load_filter.pids.len;
-
-	for (size_t i = 0; i < load_filter.pids.len; i++)
-		is_chosen |= load_filter.pids.items[i] == json_get_int(process, "pid", 0);
-	return is_chosen && json_get_bool(process, "alive");
+	return json_get_bool(process, "alive") &&
+	       selection_has_process(&load_filter, json_get_int(process, "pid", 0),
+				     str_from(json_get_text(process, "name", "")));
 }
 
 static void add_status(cJSON *frame, const cJSON *status)
@@ -361,6 +360,8 @@ static int run(int argc UNUSED, char **argv UNUSED)
 
 	int status = is_live ? show_frames(&rates) : print_frames(&rates);
 	rates_free(&rates);
+	if (!status && load_filter.categories)
+		offers_check_filter(load_filter.categories);
 	return status;
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/offers.h"
 #include "trace/trigger/rule.h"
 
 static bool as_json;
@@ -40,6 +41,8 @@ static int add(const char *name)
 	if (!json_get_bool(reply, "recording"))
 		log_warning(
 			"recording is stopped, so it sees nothing (start it with 'weft start')");
+	if (*rule_draft.categories)
+		offers_check_filter(rule_draft.categories);
 	buf_free(&words);
 	cJSON_Delete(reply);
 	return EXIT_DONE;
@@ -92,7 +95,7 @@ static void print_rules(const cJSON *reply)
 		print_rule(rule, width);
 	if (missed)
 		log_warning("%s spans and counter values were too many to follow (narrow the rules "
-			    "with --category or --process)",
+			    "with --categories or --process)",
 			    units_count(missed).text);
 }
 
@@ -121,8 +124,18 @@ static int run(int argc, char **argv)
 		return add(argv[1]);
 	if (argc == 2 && !strcasecmp(verb, "remove"))
 		return remove_rule(argv[1]);
-	log_error("give 'add NAME CONDITION', 'list' or 'remove NAME [--user UID]' (see 'weft "
-		  "trigger --help')");
+
+	struct suggestion suggestion = { .typed = verb };
+	text_suggest(&suggestion, "add");
+	text_suggest(&suggestion, "list");
+	text_suggest(&suggestion, "remove");
+	if (suggestion.best && suggestion.distance)
+		log_error("unknown command 'trigger %s' (did you mean '%s'?)", verb,
+			  suggestion.best);
+	else
+		log_error(
+			"give 'add NAME CONDITION', 'list' or 'remove NAME [--user UID]' (see 'weft "
+			"trigger --help')");
 	return EXIT_USAGE;
 }
 

@@ -24,13 +24,22 @@ static void pattern_free(struct pattern *pattern)
 	free((char *)pattern->suggestion.best);
 }
 
-static void consider(struct suggestion *suggestion, struct str category)
+static void consider(struct suggestion *suggestion, struct str name)
 {
 	const char *before = suggestion->best;
-	char *candidate = mem_copy(category.text, category.len);
+	char *candidate = mem_copy(name.text, name.len);
 
 	text_suggest(suggestion, candidate);
 	free(suggestion->best == candidate ? (char *)before : candidate);
+}
+
+static void warn(const char *noun, const struct suggestion *suggestion)
+{
+	if (suggestion->best)
+		log_warning("no %s matches '%s' (did you mean '%s'?)", noun, suggestion->typed,
+			    suggestion->best);
+	else
+		log_warning("no %s matches '%s'", noun, suggestion->typed);
 }
 
 static int search_event(struct sink *sink, const struct event *event)
@@ -71,13 +80,43 @@ void unmatched_categories(struct trace *trace, const char *filter)
 	for (size_t i = 0; i < search.unmatched.len; i++) {
 		struct pattern *pattern = &search.unmatched.items[i];
 
-		if (!r && pattern->suggestion.best)
-			log_warning("no category matches '%s' (did you mean '%s'?)", pattern->text,
-				    pattern->suggestion.best);
-		else if (!r)
-			log_warning("no category matches '%s'", pattern->text);
+		if (!r)
+			warn("category", &pattern->suggestion);
 		pattern_free(pattern);
 	}
 	free(search.unmatched.items);
 	free(search.seen.items);
+}
+
+static void check_pid(const struct trace *trace, int32_t pid)
+{
+	for (size_t i = 0; i < trace->processes.len; i++) {
+		if (trace->processes.items[i]->real_pid == pid)
+			return;
+	}
+	log_warning("the trace has no process %d", pid);
+}
+
+static void check_name(const struct trace *trace, const char *pattern)
+{
+	struct suggestion suggestion = { .typed = pattern };
+	bool matches = false;
+
+	for (size_t i = 0; i < trace->processes.len && !matches; i++) {
+		struct str name = trace->processes.items[i]->name;
+
+		matches = filter_glob(pattern, strlen(pattern), name.text, name.len);
+		consider(&suggestion, name);
+	}
+	if (!matches)
+		warn("process", &suggestion);
+	free((char *)suggestion.best);
+}
+
+void unmatched_processes(const struct trace *trace, const struct filter *filter)
+{
+	for (size_t i = 0; i < filter->pids.len; i++)
+		check_pid(trace, filter->pids.items[i]);
+	for (size_t i = 0; i < filter->names.len; i++)
+		check_name(trace, filter->names.items[i]);
 }

@@ -19,13 +19,6 @@ static int64_t port = 9001;
 static const char *ui = "https://ui.perfetto.dev";
 static bool keep, no_open;
 
-static bool is_filtered(const struct filter *filter)
-{
-	return filter->last_ns || filter->since_ns || filter->until_ns || filter->from_ns ||
-	       filter->to_ns || filter->pids.len || filter->categories || filter->level ||
-	       filter->has_chain;
-}
-
 /* A Perfetto file is served untouched: it may hold much that weft does not read. */
 static int open_if_perfetto(const char *path)
 {
@@ -140,7 +133,7 @@ static int run(int count, char **paths)
 			  (int)port, strerror(-r));
 		return EXIT_FAILED;
 	}
-	if (count == 1 && !is_filtered(&load_filter))
+	if (count == 1 && !load_is_filtered())
 		serve.file = open_if_perfetto(paths[0]);
 
 	int status = serve.file < 0 ? convert(&serve.file, count, paths) : EXIT_DONE;

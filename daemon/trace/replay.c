@@ -102,7 +102,8 @@ static void open_account(struct replay *replay, const struct filter *filter)
 	}
 	for (size_t i = 0; i < trace->inputs.len; i++) {
 		struct input *input = trace->inputs.items[i];
-		struct counts counts = filter->pids.len ? sums[i] : whole_counts(input, sums[i]);
+		struct counts counts =
+			filter_picks_processes(filter) ? sums[i] : whole_counts(input, sums[i]);
 
 		add_counts(&replay->counts, &counts);
 		replay->filtered += input->filtered;

@@ -11,6 +11,7 @@ struct filter {
 	int64_t since_ns, until_ns; /* Unix times */
 	int64_t from_ns, to_ns;	    /* times after the trace's start */
 	ARRAY(int32_t) pids;	    /* real pids; a device goes with its owner */
+	ARRAY(char *) names;	    /* patterns for more processes, besides those */
 	const char *categories;	    /* as in weft_filter.h */
 	enum level level;	    /* the lowest to keep */
 	bool has_chain;
@@ -21,6 +22,11 @@ struct filter {
 	struct period period;
 	struct carry *carry; /* if set, spans that may yet end are left out and put there */
 };
+
+static inline bool filter_picks_processes(const struct filter *filter)
+{
+	return filter->pids.len || filter->names.len;
+}
 
 struct replay {
 	struct trace *trace;

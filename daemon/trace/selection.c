@@ -8,13 +8,24 @@ enum verdict {
 	VERDICT_DROP
 };
 
-static bool has_process(const struct filter *filter, const struct process *process)
+bool selection_has_process(const struct filter *filter, int64_t pid, struct str name)
 {
 	for (size_t i = 0; i < filter->pids.len; i++)
-		if (filter->pids.items[i] == process->real_pid ||
-		    (process->owner && filter->pids.items[i] == process->owner->real_pid))
+		if (filter->pids.items[i] == pid)
 			return true;
-	return !filter->pids.len;
+	for (size_t i = 0; i < filter->names.len; i++)
+		if (filter_glob(filter->names.items[i], strlen(filter->names.items[i]), name.text,
+				name.len))
+			return true;
+	return !filter_picks_processes(filter);
+}
+
+static bool has_process(const struct filter *filter, const struct process *process)
+{
+	const struct process *owner = process->owner;
+
+	return selection_has_process(filter, process->real_pid, process->name) ||
+	       (owner && selection_has_process(filter, owner->real_pid, owner->name));
 }
 
 void selection_init(struct selection *selection, struct trace *trace, const struct filter *filter)
@@ -38,7 +49,7 @@ bool selection_has_track(const struct selection *selection, const struct track *
 {
 	if (track->process)
 		return track->process->selected;
-	return !selection->filter->pids.len || track->kind == TRACK_HOST;
+	return !filter_picks_processes(selection->filter) || track->kind == TRACK_HOST;
 }
 
 /* Chrome's events may have several categories, with commas between. One is enough. */

@@ -14,7 +14,7 @@ RULES = [
     "--span span --longer-than 10s",
     "--span * --longer-than 20s",
     "--span request --longer-than 1ms",
-    "--span db.* --longer-than 100ms --category db",
+    "--span db.* --longer-than 100ms --categories db",
     "--span span --open-for 30s",
     "--span stuck --open-for 100ms",
     "--span request --dies",

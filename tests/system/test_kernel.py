@@ -226,6 +226,16 @@ def test_sources_follow_start_stop_and_the_config_file_and_cost_nothing_while_of
     assert weft.status()["kernel"] == "mem"
 
 
+def test_ps_lists_no_process_that_only_the_kernel_has_seen(weft):
+    weft.daemon("--kernel", "sched")
+    untraced, puppet = weft.spawn("cat"), weft.puppet("begin work")
+    print("echo", file=untraced.stdin, flush=True)
+    untraced.stdout.readline()
+    assert [p["pid"] for p in json.loads(weft.run("ps", "--json").stdout)["processes"]] == [
+        puppet.pid
+    ]
+
+
 def test_a_flood_of_switches_pushes_out_neither_names_nor_a_quiet_program(weft):
     weft.daemon("--kernel", "sched", "--buffer", "256K")
     weft.puppet("instant quiet")

@@ -106,14 +106,14 @@ def test_top_sorts_resizes_and_gives_the_terminal_back(weft, tmux):
         lines = screen()
         return next((b.split()[-1] for a, b in zip(lines, lines[1:]) if "P99" in a and b), None)
 
-    tmux("send-keys", "stty -g >before; weft top -d 1m", "Enter")
+    tmux("send-keys", "stty -g >before; weft top -i 1m", "Enter")
     wait_until(lambda: first_span() == "zebra")
     assert "q quits" in screen()[19]
     tmux("send-keys", "r")
     wait_until(lambda: first_span() == "query")
     tmux("resize-window", "-x", 70, "-y", 8)
     wait_until(lambda: "q quits" in screen()[7] and first_span() == "query")
-    for leave, again in [("C-z", "fg"), ("C-c", "weft top -d 1m"), ("q", "true")]:
+    for leave, again in [("C-z", "fg"), ("C-c", "weft top -i 1m"), ("q", "true")]:
         wait_until(first_span)
         tmux("send-keys", leave)
         wait_until(lambda: tmux("display", "-p", "#{alternate_on}#{cursor_flag}") == "01\n")

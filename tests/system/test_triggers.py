@@ -125,7 +125,7 @@ def test_an_id_that_is_used_again_across_threads_is_not_a_long_span(weft):
 
 def test_async_spans_that_never_end_do_not_blind_a_rule(weft):
     weft.daemon()
-    add(weft, "slow", "--longer-than", "1s", "--category", "net")
+    add(weft, "slow", "--longer-than", "1s", "--categories", "net")
     leaker = program(weft, "pairs 500000")
     assert json.loads(weft.run("trigger", "--json").stdout)["missed"] == 0
     leaker.do("leaks 250000")
@@ -196,8 +196,8 @@ def test_a_counter_fires_when_it_crosses(weft):
 def test_rules_heed_category_and_process(weft):
     weft.daemon()
     first, second = weft.puppet("name api", "instant hello"), weft.puppet("instant hello")
-    add(weft, "category", "--instant", "*", "--category", "net*,-net.verbose")
-    add(weft, "name", "--instant", "retry *", "--process", "a*")
+    add(weft, "category", "--instant", "*", "--categories", "net*,-net.verbose")
+    add(weft, "name", "--instant", "retry *", "--process", "cache, a*")
     add(weft, "pid", "--instant", "retry *", "--process", second.pid)
     first.do("categories", "instant retry 1", "instant retry")
     second.do("instant retry 2")

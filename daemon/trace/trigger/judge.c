@@ -74,7 +74,7 @@ const struct point *judge_learn(struct ward *ward, uint32_t id, struct point *sl
 				.name_hash = str_hash(name.site.name, 0),
 				.category_hash = str_hash(category, 0) };
 	FOR_EACH_BIT (i, rules_for_kind(ward, slot->kind))
-		if (filter_allows(ward->duties.items[i].armed->rule.category, category.text,
+		if (filter_allows(ward->duties.items[i].armed->rule.categories, category.text,
 				  category.len))
 			slot->in_category |= UINT64_C(1) << i;
 	slot->matches = match_name(ward, name.site.name, slot->in_category);

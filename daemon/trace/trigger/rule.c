@@ -65,10 +65,10 @@ const struct option_spec rule_options[] = {
 	  parse_pattern },
 	{ "reason", 0, OPTION_CUSTOM, rule_draft.reason, "TEXT",
 	  "fire when a program calls weft_trigger() with this", parse_pattern },
-	{ "category", 0, OPTION_CUSTOM, rule_draft.category, "LIST",
+	{ "categories", 0, OPTION_CUSTOM, rule_draft.categories, "LIST",
 	  "only in these categories: 'db,net*,-net.verbose'", parse_pattern },
-	{ "process", 0, OPTION_CUSTOM, rule_draft.process, "NAME|PID", "only in such processes",
-	  parse_pattern },
+	{ "process", 0, OPTION_CUSTOM, rule_draft.process, "LIST",
+	  "only in processes of these names or pids: 'nginx,worker*,4711'", parse_pattern },
 	{ "before", 0, OPTION_DURATION, &rule_draft.before_ns, "DURATION",
 	  "the dump starts this long before the incident (5s)" },
 	{ "after", 0, OPTION_DURATION, &rule_draft.after_ns, "DURATION",
@@ -167,8 +167,8 @@ void rule_describe(const struct rule *rule, struct buf *out)
 		buf_printf(out, " above %.15g%s", rule->above, isnan(rule->below) ? "" : " or");
 	if (!isnan(rule->below))
 		buf_printf(out, " below %.15g", rule->below);
-	if (*rule->category)
-		buf_printf(out, " in category '%s'", rule->category);
+	if (*rule->categories)
+		buf_printf(out, " in category '%s'", rule->categories);
 	if (*rule->process)
 		buf_printf(out, " in process '%s'", rule->process);
 }
@@ -193,7 +193,7 @@ static const struct field {
 	FIELD(open_for_ns, FIELD_INTEGER), FIELD(dies, FIELD_FLAG),
 	FIELD(counter, FIELD_PATTERN),	   FIELD(above, FIELD_REAL),
 	FIELD(below, FIELD_REAL),	   FIELD(instant, FIELD_PATTERN),
-	FIELD(reason, FIELD_PATTERN),	   FIELD(category, FIELD_PATTERN),
+	FIELD(reason, FIELD_PATTERN),	   FIELD(categories, FIELD_PATTERN),
 	FIELD(process, FIELD_PATTERN),	   FIELD(before_ns, FIELD_INTEGER),
 	FIELD(after_ns, FIELD_INTEGER),	   FIELD(cooldown_ns, FIELD_INTEGER),
 	FIELD(keep, FIELD_INTEGER),

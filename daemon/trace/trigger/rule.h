@@ -22,7 +22,7 @@ struct rule {
 	/* Each is empty if it was not given. */
 	char span[RULE_PATTERN_MAX + 1], counter[RULE_PATTERN_MAX + 1];
 	char instant[RULE_PATTERN_MAX + 1], reason[RULE_PATTERN_MAX + 1];
-	char category[RULE_PATTERN_MAX + 1], process[RULE_PATTERN_MAX + 1];
+	char categories[RULE_PATTERN_MAX + 1], process[RULE_PATTERN_MAX + 1];
 	bool dies;
 	int64_t longer_than_ns, open_for_ns; /* or RULE_UNSET */
 	double above, below;		     /* or NaN */

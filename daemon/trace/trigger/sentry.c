@@ -9,15 +9,18 @@
 
 static bool applies(const struct armed *armed, const struct stored_process *process)
 {
-	const char *pattern = armed->rule.process;
+	const char *list = armed->rule.process, *pattern;
 	struct str name = STORED_LABEL(process->name);
 	char pid[16];
 
 	if (armed->sees != SNAPSHOT_EVERYONE && armed->sees != process->uid)
 		return false;
 	snprintf(pid, sizeof(pid), "%d", process->pid);
-	return !*pattern || !strcmp(pattern, pid) ||
-	       filter_glob(pattern, strlen(pattern), name.text, name.len);
+	for (size_t len; (len = filter_next(&list, &pattern));)
+		if (str_equal((struct str){ pattern, len }, str_from(pid)) ||
+		    filter_glob(pattern, len, name.text, name.len))
+			return true;
+	return !*armed->rule.process;
 }
 
 static void add_duty(struct ward *ward, struct duty duty)
