@@ -99,7 +99,7 @@ extern "C" {
 
 #ifndef WEFT_DISABLE
 
-static inline void weft_end(weft_span span)
+WEFT_INLINE_ void weft_end(weft_span span)
 {
 	if (span)
 		weft_site_end(span);
@@ -141,28 +141,28 @@ WEFT_API weft_chain weft_chain_from_traceparent(const char *text);
 #else
 
 /* clang-format off */
-static inline weft_chain weft_chain_get(void) { weft_chain none = { 0, 0, 0, 0, 0 }; return none; }
-static inline void weft_end(weft_span span) { (void)span; }
-static inline void weft_thread_name(const char *name) { (void)name; }
-static inline void weft_process_name(const char *name) { (void)name; }
-static inline void weft_trigger(const char *reason) { (void)reason; }
-static inline void weft_metadata(weft_arg value) { (void)value; }
-static inline void weft_feature(const char *name, const void *bytes, size_t size) { (void)name, (void)bytes, (void)size; }
-static inline int64_t weft_now(void) { return 0; }
-static inline weft_chain weft_chain_begin(void) { return weft_chain_get(); }
-static inline void weft_chain_end(weft_chain chain) { (void)chain; }
-static inline weft_chain weft_chain_child(void) { return weft_chain_get(); }
-static inline weft_chain weft_chain_enter(weft_chain chain) { (void)chain; return weft_chain_get(); }
-static inline void weft_chain_restore(weft_chain saved) { (void)saved; }
-static inline void weft_chain_to_bytes(weft_chain chain, unsigned char bytes[WEFT_CHAIN_BYTES]) { (void)chain; __builtin_memset(bytes, 0, WEFT_CHAIN_BYTES); }
-static inline weft_chain weft_chain_from_bytes(const unsigned char bytes[WEFT_CHAIN_BYTES]) { (void)bytes; return weft_chain_get(); }
-static inline void weft_chain_to_traceparent(weft_chain chain, char text[WEFT_TRACEPARENT_SIZE]) { (void)chain; text[0] = '\0'; }
-static inline weft_chain weft_chain_from_traceparent(const char *text) { (void)text; return weft_chain_get(); }
+WEFT_INLINE_ weft_chain weft_chain_get(void) { weft_chain none = { 0, 0, 0, 0, 0 }; return none; }
+WEFT_INLINE_ void weft_end(weft_span span) { (void)span; }
+WEFT_INLINE_ void weft_thread_name(const char *name) { (void)name; }
+WEFT_INLINE_ void weft_process_name(const char *name) { (void)name; }
+WEFT_INLINE_ void weft_trigger(const char *reason) { (void)reason; }
+WEFT_INLINE_ void weft_metadata(weft_arg value) { (void)value; }
+WEFT_INLINE_ void weft_feature(const char *name, const void *bytes, size_t size) { (void)name, (void)bytes, (void)size; }
+WEFT_INLINE_ int64_t weft_now(void) { return 0; }
+WEFT_INLINE_ weft_chain weft_chain_begin(void) { return weft_chain_get(); }
+WEFT_INLINE_ void weft_chain_end(weft_chain chain) { (void)chain; }
+WEFT_INLINE_ weft_chain weft_chain_child(void) { return weft_chain_get(); }
+WEFT_INLINE_ weft_chain weft_chain_enter(weft_chain chain) { (void)chain; return weft_chain_get(); }
+WEFT_INLINE_ void weft_chain_restore(weft_chain saved) { (void)saved; }
+WEFT_INLINE_ void weft_chain_to_bytes(weft_chain chain, unsigned char bytes[WEFT_CHAIN_BYTES]) { (void)chain; __builtin_memset(bytes, 0, WEFT_CHAIN_BYTES); }
+WEFT_INLINE_ weft_chain weft_chain_from_bytes(const unsigned char bytes[WEFT_CHAIN_BYTES]) { (void)bytes; return weft_chain_get(); }
+WEFT_INLINE_ void weft_chain_to_traceparent(weft_chain chain, char text[WEFT_TRACEPARENT_SIZE]) { (void)chain; text[0] = '\0'; }
+WEFT_INLINE_ weft_chain weft_chain_from_traceparent(const char *text) { (void)text; return weft_chain_get(); }
 /* clang-format on */
 
 #endif
 
-static inline void weft_scope_end(const weft_span *span)
+WEFT_INLINE_ void weft_scope_end(const weft_span *span)
 {
 	weft_end(*span);
 }

@@ -14,6 +14,9 @@
 #define WEFT_API __attribute__((visibility("default"), nothrow, noplt))
 #endif
 
+/* With -finstrument-functions, the return from a helper would end the span that it had begun. */
+#define WEFT_INLINE_ __attribute__((no_instrument_function, unused)) static inline
+
 #ifdef __cplusplus
 #define WEFT_NULL_ nullptr
 #define WEFT_CAST_(type, value) static_cast<type>(value)
@@ -114,7 +117,7 @@ extern __attribute__((visibility("default"))) const uint32_t *weft_generation;
 WEFT_API bool weft_site_check(weft_site *site);
 
 /* Call the functions below only when this says yes. While a site is off it costs one compare. */
-static inline bool weft_site_on(weft_site *site)
+WEFT_INLINE_ bool weft_site_on(weft_site *site)
 {
 	uint32_t now = __atomic_load_n(__atomic_load_n(&weft_generation, __ATOMIC_RELAXED),
 				       __ATOMIC_RELAXED);
@@ -137,7 +140,7 @@ WEFT_API void weft_site_hit_named(const char *name, uint64_t amount);
 
 #else
 
-static inline bool weft_site_on(weft_site *site)
+WEFT_INLINE_ bool weft_site_on(weft_site *site)
 {
 	(void)site;
 	return false;
@@ -145,34 +148,34 @@ static inline bool weft_site_on(weft_site *site)
 
 #endif
 
-static inline weft_arg weft_arg_bits(const char *key, uint32_t type, uint64_t bits)
+WEFT_INLINE_ weft_arg weft_arg_bits(const char *key, uint32_t type, uint64_t bits)
 {
 	weft_arg arg = { key, type, 0, { bits } };
 	return arg;
 }
 
-static inline weft_arg weft_arg_as(uint32_t type, weft_arg arg)
+WEFT_INLINE_ weft_arg weft_arg_as(uint32_t type, weft_arg arg)
 {
 	arg.type = arg.type == WEFT_TYPE_TEXT ? type : arg.type;
 	return arg;
 }
 
-static inline weft_arg weft_arg_int(const char *key, int64_t value)
+WEFT_INLINE_ weft_arg weft_arg_int(const char *key, int64_t value)
 {
 	return weft_arg_bits(key, WEFT_TYPE_INT, WEFT_CAST_(uint64_t, value));
 }
 
-static inline weft_arg weft_arg_uint(const char *key, uint64_t value)
+WEFT_INLINE_ weft_arg weft_arg_uint(const char *key, uint64_t value)
 {
 	return weft_arg_bits(key, WEFT_TYPE_UINT, value);
 }
 
-static inline weft_arg weft_arg_bool(const char *key, bool value)
+WEFT_INLINE_ weft_arg weft_arg_bool(const char *key, bool value)
 {
 	return weft_arg_bits(key, WEFT_TYPE_BOOL, value);
 }
 
-static inline weft_arg weft_arg_real(const char *key, double value)
+WEFT_INLINE_ weft_arg weft_arg_real(const char *key, double value)
 {
 	weft_arg arg = weft_arg_bits(key, WEFT_TYPE_REAL, 0);
 	arg.as.real = value;
@@ -183,7 +186,7 @@ static inline weft_arg weft_arg_real(const char *key, double value)
 #if !defined(__clang__) && __GNUC__ >= 11
 __attribute__((access(none, 2)))
 #endif
-static inline weft_arg
+WEFT_INLINE_ weft_arg
 weft_arg_pointer(const char *key, const volatile void *value)
 {
 	uintptr_t address;
@@ -191,7 +194,7 @@ weft_arg_pointer(const char *key, const volatile void *value)
 	return weft_arg_bits(key, WEFT_TYPE_POINTER, address);
 }
 
-static inline weft_arg weft_arg_text(const char *key, const char *text)
+WEFT_INLINE_ weft_arg weft_arg_text(const char *key, const char *text)
 {
 	weft_arg arg = weft_arg_bits(key, WEFT_TYPE_TEXT, 0);
 	arg.len = WEFT_UNTIL_NUL;
@@ -199,14 +202,14 @@ static inline weft_arg weft_arg_text(const char *key, const char *text)
 	return arg;
 }
 
-static inline weft_arg weft_arg_sized(const char *key, const char *text, size_t len)
+WEFT_INLINE_ weft_arg weft_arg_sized(const char *key, const char *text, size_t len)
 {
 	weft_arg arg = weft_arg_text(key, text);
 	arg.len = len < WEFT_UNTIL_NUL ? WEFT_CAST_(uint32_t, len) : WEFT_UNTIL_NUL - 1;
 	return arg;
 }
 
-static inline weft_arg weft_arg_track(weft_track *track)
+WEFT_INLINE_ weft_arg weft_arg_track(weft_track *track)
 {
 	weft_arg arg = weft_arg_bits("", WEFT_TYPE_TRACK, 0);
 	arg.as.track = track;
@@ -217,18 +220,18 @@ static inline weft_arg weft_arg_track(weft_track *track)
 }
 
 /* clang-format off */
-static inline weft_arg weft_arg_of(const char *key, bool v) { return weft_arg_bool(key, v); }
-static inline weft_arg weft_arg_of(const char *key, int v) { return weft_arg_int(key, v); }
-static inline weft_arg weft_arg_of(const char *key, long v) { return weft_arg_int(key, v); }
-static inline weft_arg weft_arg_of(const char *key, long long v) { return weft_arg_int(key, v); }
-static inline weft_arg weft_arg_of(const char *key, unsigned v) { return weft_arg_uint(key, v); }
-static inline weft_arg weft_arg_of(const char *key, unsigned long v) { return weft_arg_uint(key, v); }
-static inline weft_arg weft_arg_of(const char *key, unsigned long long v) { return weft_arg_uint(key, v); }
-static inline weft_arg weft_arg_of(const char *key, double v) { return weft_arg_real(key, v); }
-static inline weft_arg weft_arg_of(const char *key, long double v) { return weft_arg_real(key, static_cast<double>(v)); }
-static inline weft_arg weft_arg_of(const char *key, const char *v) { return weft_arg_text(key, v); }
-static inline weft_arg weft_arg_of(const char *key, const volatile void *v) { return weft_arg_pointer(key, v); }
-static inline weft_arg weft_arg_of(const char *key, decltype(nullptr)) { return weft_arg_pointer(key, nullptr); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, bool v) { return weft_arg_bool(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, int v) { return weft_arg_int(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, long v) { return weft_arg_int(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, long long v) { return weft_arg_int(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, unsigned v) { return weft_arg_uint(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, unsigned long v) { return weft_arg_uint(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, unsigned long long v) { return weft_arg_uint(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, double v) { return weft_arg_real(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, long double v) { return weft_arg_real(key, static_cast<double>(v)); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, const char *v) { return weft_arg_text(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, const volatile void *v) { return weft_arg_pointer(key, v); }
+WEFT_INLINE_ weft_arg weft_arg_of(const char *key, decltype(nullptr)) { return weft_arg_pointer(key, nullptr); }
 /* clang-format on */
 
 extern "C++" {
@@ -236,14 +239,14 @@ extern "C++" {
 
 /* std::string, std::string_view and their like. */
 template <typename Text>
-static inline auto weft_arg_of(const char *key, const Text &text)
+WEFT_INLINE_ auto weft_arg_of(const char *key, const Text &text)
 	-> decltype(weft_arg_sized(key, text.data(), text.size()))
 {
 	return weft_arg_sized(key, text.data(), text.size());
 }
 
 template <typename Enum>
-static inline typename std::enable_if<std::is_enum<Enum>::value, weft_arg>::type
+WEFT_INLINE_ typename std::enable_if<std::is_enum<Enum>::value, weft_arg>::type
 weft_arg_of(const char *key, Enum value)
 {
 	return weft_arg_int(key, static_cast<int64_t>(value));
@@ -259,7 +262,7 @@ template <size_t N> struct weft_arg_list {
 };
 
 template <typename... Args>
-static inline weft_arg_list<sizeof...(Args)> weft_arg_list_of(const Args &...args)
+WEFT_INLINE_ weft_arg_list<sizeof...(Args)> weft_arg_list_of(const Args &...args)
 {
 	return weft_arg_list<sizeof...(Args)>{ { args... } };
 }
@@ -302,12 +305,12 @@ static inline weft_arg_list<sizeof...(Args)> weft_arg_list_of(const Args &...arg
 
 #ifndef WEFT_DISABLE
 
-static inline weft_span weft_do_begin(weft_site *site, const weft_arg *args)
+WEFT_INLINE_ weft_span weft_do_begin(weft_site *site, const weft_arg *args)
 {
 	return args ? weft_site_begin_with(site, args) : weft_site_begin(site);
 }
 
-static inline void weft_do_count(weft_site *site, weft_arg value, const weft_arg *args)
+WEFT_INLINE_ void weft_do_count(weft_site *site, weft_arg value, const weft_arg *args)
 {
 	if (value.type == WEFT_TYPE_REAL)
 		weft_site_emit_real(site, value.as.real, args);

@@ -85,6 +85,28 @@ def test_plugins_at_one_address_keep_their_names_after_the_process_has_gone(weft
     assert "other()" not in names and any(name.startswith("other.so+0x") for name in names)
 
 
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_a_programs_own_spans_nest_among_its_functions(weft, language):
+    (weft.tmp / "mixed").write_text("""
+        #include <weft.h>
+        static void leaf(void) {}
+        int main(void) { WEFT_SCOPE("app", "own", WEFT_ARG("n", 1)); leaf(); return 0; }""")
+    weft.call(
+        "cc", "-finstrument-functions", f"-I{SOURCE}/include", "-x", language, "mixed",
+        f"-L{LIBS}", "-lweft", "-fno-exceptions", "-Wl,--allow-shlib-undefined", "-o", "program",
+    )
+    weft.env.setdefault("LD_LIBRARY_PATH", str(LIBS))
+    record(weft, "--functions", "--", "./program")
+    rows = weft.run("query", "out.json", "select depth, name from slice order by ts").stdout
+    assert rows.replace("()", "").splitlines()[1:] == ["0\tmain", "1\town", "2\tleaf"]
+
+
+def test_record_says_which_functions_have_no_name(weft):
+    build(weft, "g++", "unwinding.cc", "-s", "-o", "program")
+    done, _ = record(weft, "--functions", "--", "./program")
+    assert done.stderr.count("program have no name") == 1
+
+
 def test_depth_and_duration_filters(weft):
     build(weft, "g++", "unwinding.cc", "-O2", "-o", "program")
     _, trace = record(weft, "--depth", "2", "--", "./program")
