@@ -163,7 +163,7 @@ static const struct option_spec options[] = {
 	  "ignore changes up to this share (default 10%)", parse_percent },
 	{ "min-change", 0, OPTION_DURATION, &tolerance.ns, "TIME",
 	  "ignore changes up to this long (default 100ns)" },
-	{ "all", 0, OPTION_FLAG, &show_all, NULL, "list every span, changed or not" },
+	{ "all", 'a', OPTION_FLAG, &show_all, NULL, "list every span, changed or not" },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print JSON" },
 	{ .type = OPTION_GROUP, .target = (void *)load_filter_options },
 	{ 0 },

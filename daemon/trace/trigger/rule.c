@@ -48,7 +48,7 @@ static const char *parse_limit(const char *text, void *target)
 }
 
 const struct option_spec rule_options[] = {
-	{ "span", 0, OPTION_CUSTOM, rule_draft.span, "NAME",
+	{ "span", 's', OPTION_CUSTOM, rule_draft.span, "NAME",
 	  "the spans that the next three are about (all)", parse_pattern },
 	{ "longer-than", 0, OPTION_DURATION, &rule_draft.longer_than_ns, "DURATION",
 	  "fire when one ends after more than this" },
