@@ -255,7 +255,7 @@ weft_arg_of(const char *key, Enum value)
 /* A temporary, so the list and the strings that it points to last through the call. */
 template <size_t N> struct weft_arg_list {
 	weft_arg items[N];
-	const weft_arg *get() const
+	__attribute__((no_instrument_function)) const weft_arg *get() const
 	{
 		return N > 1 ? items : nullptr;
 	}

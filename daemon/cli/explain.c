@@ -183,7 +183,7 @@ static int refuse_missing(const struct instances *instances)
 	for (size_t i = 0; i < instances->names.texts.len; i++)
 		text_suggest(&suggestion, instances->names.texts.items[i].text);
 	if (instances->count)
-		log_error("the spans called '%s' end at rank %" PRIu64 " (give a smaller --rank)",
+		log_error("the spans called '%s' end at rank %" PRIu64 " (give a smaller --nth)",
 			  span_name, instances->count);
 	else if (suggestion.best)
 		log_error("no span is called '%s' (did you mean '%s'?)", span_name,
@@ -218,7 +218,7 @@ static int run(int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	if (rank < 1 || rank > INSTANCES_RANK_MAX) {
-		log_error("--rank goes from 1 to %d (narrow the choice with --from and --to)",
+		log_error("--nth goes from 1 to %d (narrow the choice with --from and --to)",
 			  INSTANCES_RANK_MAX);
 		return EXIT_USAGE;
 	}
@@ -238,7 +238,7 @@ static int run(int argc, char **argv)
 
 static const struct option_spec options[] = {
 	{ "span", 's', OPTION_TEXT, &span_name, "NAME", "the name of the span to explain" },
-	{ "rank", 0, OPTION_COUNT, &rank, "N", "explain the Nth slowest (default 1)" },
+	{ "nth", 0, OPTION_COUNT, &rank, "N", "explain the Nth slowest (default 1)" },
 	{ "top", 0, OPTION_COUNT, &top, "N", "print this many parts (default 12; 0 for all)" },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print JSON, with every part" },
 	{ .type = OPTION_GROUP, .target = (void *)load_filter_options },
@@ -254,7 +254,7 @@ const struct command command_explain = {
 			   "--pid and --chain pick the span; its path may still lead anywhere.\n"
 			   "With no file, it reads the daemon's buffer.",
 		.examples = "weft explain out.pftrace --span request\n"
-			    "weft explain --span request --last 10s --rank 2 --json",
+			    "weft explain --span request --last 10s --nth 2 --json",
 		.options = options,
 	},
 	.run = run,

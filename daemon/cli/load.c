@@ -203,6 +203,12 @@ static int read_inputs(struct trace *trace, int count, char **paths)
 	return EXIT_DONE;
 }
 
+void load_tell_notes(const struct trace *trace)
+{
+	for (size_t i = 0; i < trace->notes.len; i++)
+		log_warning("%s", trace->notes.items[i]);
+}
+
 int load_trace(struct trace **out, int count, char **paths)
 {
 	struct trace *trace = trace_new();
@@ -214,8 +220,7 @@ int load_trace(struct trace **out, int count, char **paths)
 		trace_free(trace);
 		return status;
 	}
-	for (size_t i = 0; i < trace->notes.len; i++)
-		log_warning("%s", trace->notes.items[i]);
+	load_tell_notes(trace);
 	*out = trace;
 	return EXIT_DONE;
 }

@@ -16,3 +16,5 @@ extern bool load_snapshot_from_stdin;
 /* Loads the files as one trace or, given none, the daemon's buffer. Prints the trace's notes.
  * Returns an exit status, having logged any failure. */
 int load_trace(struct trace **out, int count, char **paths);
+/* For a trace that was loaded otherwise. */
+void load_tell_notes(const struct trace *trace);

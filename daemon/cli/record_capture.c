@@ -7,7 +7,9 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/export.h"
+#include "cli/offers.h"
 #include "cli/record.h"
+#include "cli/selection.h"
 #include "trace/snapshot_load.h"
 
 #define PIECE_NS (500 * NS_PER_MS)
@@ -201,6 +203,8 @@ int record_running(struct recording *recording)
 	}
 	file_close(&fd);
 	child_release_signals();
+	if (!status && selection.categories)
+		offers_check_filter(selection.categories);
 
 	int written = recording->finish(recording);
 	return status ? status : written;

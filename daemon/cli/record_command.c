@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "cli/child.h"
 #include "cli/export.h"
+#include "cli/offers.h"
 #include "cli/preload.h"
 #include "cli/record.h"
 #include "cli/selection.h"
@@ -77,6 +78,8 @@ static int capture_command(struct recording *recording, char **command, struct c
 	else
 		status = record_capture(recording, &launch.control_fd, child) ? EXIT_FAILED
 									      : EXIT_DONE;
+	if (!status && selection.categories)
+		offers_check_filter(selection.categories);
 	stop_daemon(&launch);
 	return status;
 }

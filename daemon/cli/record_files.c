@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/export.h"
+#include "cli/load.h"
 #include "cli/record.h"
 #include "cli/series.h"
 #include "format/format.h"
@@ -87,6 +88,7 @@ static int write_edition(struct files *files, enum edition edition, uint64_t *by
 	if (r == 0 && *bytes && edition != EDITION_DRAFT) {
 		log_info("wrote %s (%s): %s events", files->path, units_size((int64_t)*bytes).text,
 			 units_count(result.events).text);
+		load_tell_notes(trace);
 		export_tell_loss(&result);
 	}
 	trace_free(trace);

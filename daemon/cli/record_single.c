@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/export.h"
 #include "cli/live.h"
+#include "cli/load.h"
 #include "cli/record.h"
 #include "trace/iterations.h"
 
@@ -91,6 +92,8 @@ static int finish(struct recording *recording)
 	if (r < 0)
 		log_error("cannot read the capture back: %s (make room in %s, or set TMPDIR)",
 			  strerror(-r), file_scratch_dir());
+
+	load_tell_notes(trace);
 
 	int status = r < 0 ? EXIT_FAILED : export_trace(trace, &filter);
 	trace_free(trace);

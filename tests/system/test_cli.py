@@ -64,6 +64,8 @@ def test_a_slip_of_the_finger_gets_a_suggestion(weft):
         ("app", 0, "dump --categories apq"),
         ("app", 0, "top --categories apq -i 100ms"),
         ("app", 0, "trigger add crash --dies --categories apq"),
+        ("app", 0, "record --categories apq -d 10ms"),
+        ("net", 0, "record --categories nte -- puppet categories"),
         ("app", 0, "start --categories apq"),
     ]:
         assert f"did you mean '{meant}'?" in weft.run(*line.split(), status=status).stderr, line

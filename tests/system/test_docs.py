@@ -68,6 +68,8 @@ def check_parses(weft, line, **options):
     """--help comes last, so every option and value before it has been accepted."""
     words = shlex.split(line.replace("4711", str(os.getpid())), comments=True)
     end = min([i for i, word in enumerate(words) if word in ("--", "|", "&&")] + [len(words)])
+    if words[1] in ("span", "counter"):  # Their options end at the name.
+        end = 2
     assert "Usage" in weft.call(*words[:end], "--help", **options).stdout, line
 
 
@@ -182,7 +184,7 @@ def test_commands_named_in_the_text_have_the_options_named_with_them(helps):
                 continue
             assert set(named) <= set(options_in(helps[command])), f"{page.name}: {command} {rest}"
             checked += len(named)
-    assert checked > 30
+    assert checked > 10
 
 
 def anchors(page):

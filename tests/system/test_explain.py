@@ -156,7 +156,7 @@ def test_rank_and_filters_choose_the_span_and_the_median_stands_beside_it(weft):
     trace = write(weft, *spans)
     answer = explain(weft, trace)
     assert (answer["span"]["dur_ns"], answer["path"][0]["median_ns"]) == (50_000, 30_000)
-    assert parts(explain(weft, trace, "--rank", 2)) == [("request", 40)]
+    assert parts(explain(weft, trace, "--nth", 2)) == [("request", 40)]
     assert parts(explain(weft, trace, "--pid", 2)) == [("request", 20)]
     assert parts(explain(weft, trace, "--from", "290us")) == [("request", 40)]
     text = weft.run("explain", trace, "--span", "request").stdout
@@ -185,8 +185,8 @@ def test_a_span_is_preferred_to_a_process_of_its_name(weft):
     [
         ([], 2, "--span"),
         (["--span", "reqest"], 1, "did you mean 'request'"),
-        (["--span", "request", "--rank", "2"], 1, "smaller --rank"),
-        (["--span", "request", "--rank", "0"], 2, "--rank"),
+        (["--span", "request", "--nth", "2"], 1, "smaller --nth"),
+        (["--span", "request", "--nth", "0"], 2, "--nth"),
     ],
 )
 def test_a_wrong_choice_is_explained(weft, words, status, message):

@@ -101,9 +101,10 @@ def test_a_programs_own_spans_nest_among_its_functions(weft, language):
     assert rows.replace("()", "").splitlines()[1:] == ["0\tmain", "1\town", "2\tleaf"]
 
 
-def test_record_says_which_functions_have_no_name(weft):
+@pytest.mark.parametrize("options", [[], ["--rotate-size", "1M"]])
+def test_record_says_which_functions_have_no_name(weft, options):
     build(weft, "g++", "unwinding.cc", "-s", "-o", "program")
-    done, _ = record(weft, "--functions", "--", "./program")
+    done = weft.run("record", *options, "--functions", "--", "./program")
     assert done.stderr.count("program have no name") == 1
 
 
