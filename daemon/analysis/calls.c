@@ -330,6 +330,10 @@ static void end_async(struct window *window, struct window_track *lane, const st
 
 	write_outlasting(window, window_track(window, ender->index), start_ns, event->ts_ns);
 	write_drives(window, ender, event);
+	/* One that never ends was no cause of a span that its thread entered later, and hangs in.
+	 */
+	if (event->flags & EVENT_UNFINISHED && innermost(starter)->start_ns >= start_ns)
+		return;
 	/* On one thread, the spans that ran meanwhile say more than the async span does. */
 	if (ender == event->other)
 		start_ns = MAX(start_ns, starter->active_ns);

@@ -173,6 +173,18 @@ def test_a_span_that_is_still_open_is_explained_so_far(weft):
         assert "stuck" in dict(parts(answer))
 
 
+@pytest.mark.parametrize("later, culprit", [(["lock"], "lock"), ([], "fetch")])
+def test_a_hang_is_charged_to_what_the_thread_began_last(weft, later, culprit):
+    common = {"cat": "app", "pid": 1, "tid": 1}
+    (weft.tmp / "hang.json").write_text(json.dumps([
+        {"ph": "B", "name": "request", "ts": 0, **common},
+        {"ph": "b", "name": "fetch", "id": 1, "ts": 1, **common},
+        *({"ph": "B", "name": name, "ts": 2, **common} for name in later),
+        {"ph": "i", "name": "much later", "ts": 9000, "pid": 2, "tid": 2},
+    ]))
+    assert explain(weft, "hang.json")["path"][0]["name"] == culprit
+
+
 def test_a_span_is_preferred_to_a_process_of_its_name(weft):
     life = {"name": "request", "cat": "process", "id": 1, "pid": 1, "weft": {"lane": "process"}}
     lives = [{"ph": "b", "ts": 0, **life}, {"ph": "e", "ts": 900, **life}]
