@@ -154,8 +154,12 @@ static int parse(const struct usage *usage, int argc, char **argv)
 			return -1;
 	}
 	if (optind < argc && !usage->operands) {
-		log_error("unexpected argument '%s' (see '%s --help')", argv[optind],
-			  usage->command);
+		if (strchr(table.letters, 'o') && strchr(argv[optind], '.'))
+			log_error("unexpected argument '%s' (did you mean '-o %s'?)", argv[optind],
+				  argv[optind]);
+		else
+			log_error("unexpected argument '%s' (see '%s --help')", argv[optind],
+				  usage->command);
 		exit(EXIT_USAGE);
 	}
 	return optind;

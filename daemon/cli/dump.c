@@ -21,6 +21,7 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	struct trace *trace = NULL;
 	int status = export_prepare("weft.pftrace");
 
+	export_request.is_unattended = load_snapshot_from_stdin;
 	if (!status)
 		status = load_trace(&trace, 0, NULL);
 	if (!status && has_incident)

@@ -8,18 +8,19 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/export.h"
+#include "cli/load.h"
 #include "format/writer.h"
 
 #define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
 
 static bool as_json;
-static const char *wanted, *output;
+static const char *wanted;
 
 static const struct option_spec options[] = {
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print one JSON document" },
 	{ "get", 0, OPTION_TEXT, &wanted, "FILE", "copy that dump, or the 'last', to here" },
-	{ "output", 'o', OPTION_TEXT, &output, "FILE",
-	  "with --get: the copy's name; - is standard output" },
+	{ .type = OPTION_GROUP, .target = (void *)export_options },
 	{ 0 },
 };
 
@@ -73,20 +74,11 @@ static int copy(int fd, struct writer *writer)
 	return len < 0 ? -errno : writer_commit(writer, &(uint64_t){ 0 });
 }
 
-static int fetch(const char *file)
+static int save(int fd, const char *path)
 {
-	const char *path = output ? output : file;
-	cJSON *request = control_request("fetch");
 	struct writer *writer = NULL;
-	int fd;
+	int status = EXIT_DONE, r = writer_open(&writer, path, false);
 
-	json_add_str(request, "file", str_from(file));
-
-	int status = control_ask(request, NULL, &fd);
-	if (status)
-		return status;
-
-	int r = writer_open(&writer, path, false);
 	if (r == 0 && writer_is_terminal(writer)) {
 		log_error("will not write binary data to a terminal (name a file with -o)");
 		status = EXIT_USAGE;
@@ -94,9 +86,49 @@ static int fetch(const char *file)
 		log_error("cannot write %s: %s (choose another file with -o)", path, strerror(-r));
 		status = EXIT_FAILED;
 	} else if (strcmp(path, "-") != 0) {
-		log_info("wrote %s, in Perfetto's format ('weft convert' makes others)", path);
+		log_info("wrote %s", path);
 	}
 	writer_free(writer);
+	return status;
+}
+
+/* As standard input, because the caller may have no right to open the file by any name. */
+static int convert(int fd)
+{
+	struct trace *trace;
+	int status = export_prepare(NULL);
+
+	if (!status && dup2(fd, STDIN_FILENO) < 0) {
+		log_error("cannot read the dump: %s", strerror(errno));
+		status = EXIT_FAILED;
+	}
+	if (!status)
+		status = load_trace(&trace, 1, (char *[]){ "-" });
+	if (status)
+		return status;
+	status = export_trace(trace, NULL);
+	trace_free(trace);
+	return status;
+}
+
+static int fetch(const char *file)
+{
+	const struct format *format;
+	bool gzip, unused;
+	int fd, status = export_choose(file, &format, &gzip);
+
+	if (status)
+		return status;
+
+	cJSON *request = control_request("fetch");
+	json_add_str(request, "file", str_from(file));
+	status = control_ask(request, NULL, &fd);
+	if (status)
+		return status;
+
+	bool is_as_it_is = format == format_for_output("pftrace", "", &unused) && !gzip &&
+			   !export_request.max_bytes;
+	status = is_as_it_is ? save(fd, export_request.path) : convert(fd);
 	close(fd);
 	return status;
 }
@@ -115,8 +147,8 @@ static int run(int argc UNUSED, char **argv UNUSED)
 {
 	cJSON *reply;
 
-	if (output && !wanted) {
-		log_error("-o needs a dump to copy (add --get FILE, or --get last)");
+	if ((export_request.path || export_request.format || export_request.max_bytes) && !wanted) {
+		log_error("an output needs a dump to copy (add --get FILE, or --get last)");
 		return EXIT_USAGE;
 	}
 

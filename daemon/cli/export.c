@@ -260,7 +260,8 @@ static void tell(const struct replay *result, uint64_t bytes, size_t notes_told)
 			 units_size(export_request.max_bytes).text);
 	export_tell_notes(result->trace, notes_told);
 	export_tell_loss(result);
-	if (result->events && output.fit.format->viewer && strcmp(export_request.path, "-") != 0)
+	if (result->events && output.fit.format->viewer && !export_request.is_unattended &&
+	    strcmp(export_request.path, "-") != 0)
 		log_info("%s", output.fit.format->viewer);
 }
 

@@ -59,6 +59,7 @@ def test_a_slip_of_the_finger_gets_a_suggestion(weft):
     for meant, status, line in [
         ("status", 2, "stauts"),
         ("--last", 2, "dump --lsat 1s"),
+        ("-o out.json", 2, "dump out.json"),
         ("remove", 2, "trigger remvoe slow"),
         ("cache", 0, "dump --process cahce"),
         ("app", 0, "dump --categories apq"),

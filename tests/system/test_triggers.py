@@ -193,6 +193,18 @@ def test_a_counter_fires_when_it_crosses(weft):
     assert sorted(dump["value"] for dump in dumps(weft, 3)) == [-0.75, 1025, 1500]
 
 
+def test_a_dump_is_fetched_in_the_format_of_its_new_name(weft):
+    weft.daemon()
+    add(weft, "greeting", "--instant", "hello")
+    weft.puppet("instant hello")
+    dumps(weft, 1)
+    for name in ("copy.json", "copy.JSON.gz"):
+        weft.run("dumps", "--get", "last", "-o", name)
+        assert instants(load_json(weft.tmp / name)) == ["hello"]
+    wait_until(lambda: "wrote" in weft.log())
+    assert "open it" not in weft.log()
+
+
 def test_rules_heed_category_and_process(weft):
     weft.daemon()
     first, second = weft.puppet("name api", "instant hello"), weft.puppet("instant hello")
@@ -389,6 +401,9 @@ def test_a_user_has_only_their_own_rules_events_and_dumps(weft):
     assert len(json.loads(own("dumps", "--json"))["dumps"]) == 2
     copy = own("dumps", "--get", "last", "-o", "-", text=False, errors=None)
     assert copy == Path(listed(weft)[-1]["path"]).read_bytes()
+
+    converted = json.loads(own("dumps", "--get", "last", "-o", "-", "--format", "json"))
+    assert "two" in instants(converted)
 
     puppet.do(*["instant more"] * 20)
     assert rules(weft)["mine"]["fired"] < 10
