@@ -152,6 +152,16 @@ class Weft:
         wait_until(answers)
         return child
 
+    def allow_preloading(self):
+        """A library with sanitizers cannot be preloaded into programs without them."""
+        if "asan" in self.call("objdump", "-p", BUILD / "client/.libs/libweft.so").stdout:
+            self.call(
+                "cc", "-O1", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{SOURCE}/include",
+                *SOURCE.glob("client/*.c"), f"-Wl,--version-script={SOURCE}/client/libweft.map",
+                "-o", "libweft.so.0",
+            )
+            self.env["LD_LIBRARY_PATH"] = str(self.tmp)
+
     def log(self):
         return (self.tmp / "weftd.log").read_text(errors="replace")
 

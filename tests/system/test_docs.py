@@ -125,9 +125,8 @@ def test_shell_examples_run(weft, stand_ins, block):
         return
     if "python3" in block:
         write_program(weft.tmp / "python3", *python())
-    if setting("SANITIZER_FLAGS"):
-        # The preloaded libraries bring the sanitizer into programs that were built without it.
-        weft.env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+    if re.search("--libc|--functions", block):
+        weft.allow_preloading()
     weft.env["PATH"] = f"{weft.tmp}:{weft.env['PATH']}"
     weft.daemon()
     weft.puppet("begin request", "end", "counter 1")

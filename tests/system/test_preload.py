@@ -15,14 +15,7 @@ LIBS = BUILD / "client/.libs"
 
 @pytest.fixture
 def weft(weft):
-    """A library with sanitizers cannot be preloaded into programs without them."""
-    if "asan" in weft.call("objdump", "-p", LIBS / "libweft.so").stdout:
-        weft.call(
-            "cc", "-O1", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{SOURCE}/include",
-            *SOURCE.glob("client/*.c"), f"-Wl,--version-script={SOURCE}/client/libweft.map",
-            "-o", "libweft.so.0",
-        )
-        weft.env["LD_LIBRARY_PATH"] = str(weft.tmp)
+    weft.allow_preloading()
     return weft
 
 
