@@ -8,6 +8,9 @@
 #define TIME_NEVER INT64_MAX	   /* later than any event */
 #define TIME_LIMIT (INT64_MAX / 2) /* times and durations are clamped to plus or minus this */
 
+/* The argument of an iteration that says how many spans its process's threads began in it. */
+#define STEP_OPS_KEY "Op count"
+
 enum level {
 	LEVEL_DEBUG,
 	LEVEL_INFO,
@@ -51,6 +54,7 @@ struct process {
 	struct str name, label, cgroup;
 	struct counts counts;
 	struct input *input;
+	uint64_t spans_begun;  /* on its threads, in all replays: iterations take the difference */
 	struct process *owner; /* of a device, or NULL */
 	struct period period;  /* for a filter that goes by that */
 	bool selected;	       /* by the filter of the latest replay */

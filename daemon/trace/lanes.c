@@ -178,4 +178,6 @@ void lanes_step(struct pass *pass, struct row *row, const struct event *event)
 	site.name = str_from(name);
 	begin.site = trace_site(pass->plan.replay->trace, &site);
 	spans_begin(pass, steps, &begin);
+	row_extra(steps)->counts_ops = thread->process;
+	row_extra(steps)->ops_before = thread->process ? thread->process->spans_begun : 0;
 }

@@ -313,6 +313,7 @@ static void pass_free(struct pass *pass)
 	free(pass->rows.items);
 	free(pass->processes.items);
 	free(pass->timers.items);
+	buf_free(&pass->step_args);
 	free(pass->inputs);
 }
 

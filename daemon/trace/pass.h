@@ -66,6 +66,9 @@ struct row_extra {
 	ARRAY(struct held *) waiting; /* flows, for a span to bind to */
 	struct held *carried;	      /* a counter's last value before the window */
 	struct arrow_ids reaching;    /* the open spans */
+	/* On a track of steps: its process's `spans_begun` when the open iteration began. */
+	bool counts_ops;
+	uint64_t ops_before;
 	/* On a lane. */
 	struct lane_pool *pool;
 	uint64_t async_key, async_id;
@@ -136,6 +139,7 @@ struct pass {
 	uint64_t ordinal;
 	uint64_t spans;
 	const uint64_t *left_out; /* the number of the next span to leave out */
+	struct buf step_args;
 	struct heap timers;
 	ARRAY(struct row *) rows; /* by track */
 	ARRAY(struct pass_process) processes;

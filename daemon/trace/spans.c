@@ -33,6 +33,15 @@ static void add_ghost(struct row *row, uint64_t ordinal, const struct site *site
 	ghosts[at] = (struct ghost){ ordinal, name_hash(site) };
 }
 
+/* The argument of an iteration's end. */
+static struct str count_ops(struct pass *pass, const struct row *row)
+{
+	pass->step_args.len = 0;
+	args_add_int(&pass->step_args, STR(STEP_OPS_KEY),
+		     (int64_t)(row->track->process->spans_begun - row->extra->ops_before));
+	return buf_str(&pass->step_args);
+}
+
 static ALWAYS_INLINE void pop(struct pass *pass, struct row *row, unsigned flags, struct str args)
 {
 	struct frame *frame = row->top;
@@ -40,6 +49,8 @@ static ALWAYS_INLINE void pop(struct pass *pass, struct row *row, unsigned flags
 	assert(frame);
 	if (UNLIKELY(row->extra) && row->extra->waiting.len)
 		flows_bind_waiting(pass, row, row, BINDING_END);
+	if (UNLIKELY(row->extra) && row->extra->counts_ops)
+		args = count_ops(pass, row);
 	if (LIKELY(frame->shown))
 		handover_end(pass, row, frame, frame->flags | flags, args);
 	else if (!frame->is_left_out)
@@ -121,6 +132,8 @@ static ALWAYS_INLINE void push(struct pass *pass, struct row *row, const struct 
 		frame->chain = *event->chain;
 	buf_add(&row->args, event->args.text, event->args.len);
 	frame->number = ++pass->spans;
+	if (LIKELY(row->track->kind == TRACK_THREAD && row->track->process))
+		row->track->process->spans_begun++;
 	frame->is_untold = event->flags & EVENT_UNTOLD;
 	frame->is_left_out = frame->number == *pass->left_out;
 	pass->left_out += frame->is_left_out;

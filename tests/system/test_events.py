@@ -30,6 +30,7 @@ def test_the_json_holds_what_the_program_said(weft):
     assert str(span["second"]["dur"]) == "1.001"
     assert [events(trace, "i", name)[0]["s"] for name in ("retry", "reload", "deploy")] == [*"tpg"]
     assert not events(trace, "i", "hidden")
+    assert [span[f"train ({n})"]["args"]["Op count"] for n in range(3)] == [1, 1, 2]
     assert (trace["distributedInfo"]["rank"], trace["job"]) == (3, 'nightly "run"')
     repairs = {name: count for name, count in trace["weft"]["repairs"].items() if count}
     assert repairs == {"stray_ends": 1, "crossed_spans": 1}

@@ -25,6 +25,10 @@ static void write_iteration(struct chrome_sink *self, const struct event *event)
 	chrome_add_time(out, ts_ns);
 	CHROME_ADD(out, ",\"dur\":");
 	chrome_add_time(out, event->dur_ns);
+
+	struct arg ops;
+	if (args_find(event->args, STR(STEP_OPS_KEY), &ops) && ops.type == ARG_INT)
+		buf_printf(out, ",\"args\":{\"" STEP_OPS_KEY "\":%lld}", (long long)ops.integer);
 	buf_printf(out,
 		   CHROME_DERIVED "},\n{\"ph\":\"i\",\"s\":\"g\",\"name\":\"Iteration Start: %s\","
 				  "\"pid\":\"Traces\",\"tid\":\"Trace %s\",\"ts\":",
