@@ -51,6 +51,10 @@ static void add_subject(cJSON *record, const struct rule *rule, const struct inc
 	} else if (rule->condition == CONDITION_COUNTER) {
 		cJSON_AddNumberToObject(record, "value", incident->value);
 		buf_printf(words, "%.*s reached %.15g", STR_FORMAT(name), incident->value);
+		if (incident->unit.len) {
+			json_add_str(record, "unit", incident->unit);
+			buf_printf(words, " %.*s", STR_FORMAT(incident->unit));
+		}
 	} else {
 		buf_add(words, name.text, name.len);
 	}
@@ -72,7 +76,6 @@ static void add_window(cJSON *record, const struct incident *incident, const str
 static cJSON *describe(const struct server *server, const struct incident *incident,
 		       const struct rule *rule, int64_t sees)
 {
-	const struct stored_process *process = incident->source->process;
 	int64_t covered_ns = incident->start_ns - horizon_ns(server, sees);
 	cJSON *record = cJSON_CreateObject();
 	struct buf words = { 0 };
@@ -86,8 +89,8 @@ static cJSON *describe(const struct server *server, const struct incident *incid
 		json_add_int(record, "uid", sees);
 	add_subject(record, rule, incident, &words);
 	json_add_str(record, "summary", buf_str(&words));
-	json_add_str(record, "process", STORED_LABEL(process->name));
-	json_add_int(record, "pid", process->pid);
+	json_add_str(record, "process", incident->process);
+	json_add_int(record, "pid", incident->pid);
 	json_add_int(record, "tid", incident->tid);
 	json_add_int(record, "before_ns", rule->before_ns);
 	json_add_int(record, "before_covered_ns", MAX(0, MIN(covered_ns, rule->before_ns)));
@@ -264,6 +267,8 @@ void triggers_rearm(struct triggers *triggers)
 			ARRAY_PUSH(sentry->rules, &triggers->entries.items[i]->armed);
 	recorder_read_clocks(&triggers->server->recorder);
 	sentry_rearm(sentry);
+	if (sentry->gauges)
+		kernel_recount(&triggers->server->recorder.kernel);
 	if (!sentry->rules.len)
 		uv_timer_stop(&triggers->timer);
 	else if (!had_rules)

@@ -151,7 +151,9 @@ void counters_poll(struct counters *counters, bool whole)
 	struct round round = { counters, units_now_ns(CLOCK_BOOTTIME) };
 	struct tasks *tasks = counters->tasks;
 
-	if (++counters->round - counters->whole_round >= WHOLE_ROUNDS || whole) {
+	if (++counters->round - counters->whole_round >= WHOLE_ROUNDS || whole ||
+	    counters->is_whole_due) {
+		counters->is_whole_due = false;
 		counters->whole_round = counters->round;
 		if (!tasks->root)
 			discover_all(tasks);

@@ -10,6 +10,7 @@ struct counters {
 	unsigned sources;
 	uint64_t round,
 		whole_round; /* from the latter on, each value is written once in any case */
+	bool is_whole_due;
 	uint64_t host[KERNEL_COUNTERS];
 	struct stall {
 		int64_t ts_ns;

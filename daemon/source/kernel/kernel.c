@@ -318,6 +318,12 @@ void kernel_flush(struct kernel *kernel)
 		lane_flush(&kernel->session->scribe.lanes[i]);
 }
 
+void kernel_recount(struct kernel *kernel)
+{
+	if (kernel->session)
+		kernel->session->counters.is_whole_due = true;
+}
+
 void kernel_tick(struct kernel *kernel)
 {
 	kernel_flush(kernel);

@@ -29,3 +29,5 @@ bool kernel_set(struct kernel *kernel, unsigned sources);
 void kernel_flush(struct kernel *kernel);
 /* Call it once a second. */
 void kernel_tick(struct kernel *kernel);
+/* Has the next reading of the counters write them all, not only those that have changed. */
+void kernel_recount(struct kernel *kernel);

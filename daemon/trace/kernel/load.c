@@ -7,23 +7,6 @@
 #include "trace/kernel/switches.h"
 #include "trace/symbols.h"
 
-static const struct {
-	const char *name, *unit;
-} counters[KERNEL_COUNTERS] = {
-	[COUNTER_CPU_TIME] = { "cpu.time", "ns" },
-	[COUNTER_RSS] = { "mem.rss", "bytes" },
-	[COUNTER_MINOR_FAULTS] = { "mem.faults.minor", "" },
-	[COUNTER_MAJOR_FAULTS] = { "mem.faults.major", "" },
-	[COUNTER_THROTTLED] = { "cgroup.throttled", "ns" },
-	[COUNTER_READ] = { "io.read", "bytes" },
-	[COUNTER_WRITTEN] = { "io.written", "bytes" },
-	[COUNTER_DISK_READ] = { "io.disk.read", "bytes" },
-	[COUNTER_DISK_WRITTEN] = { "io.disk.written", "bytes" },
-	[COUNTER_CPU_PRESSURE] = { "pressure.cpu", "%" },
-	[COUNTER_MEMORY_PRESSURE] = { "pressure.memory", "%" },
-	[COUNTER_IO_PRESSURE] = { "pressure.io", "%" },
-};
-
 struct module {
 	struct str path;
 	struct symbols_module *symbols; /* NULL if its file is not the one that was mapped */
@@ -83,15 +66,15 @@ static int add_counter(struct loader *loader, const struct kernel_record *record
 	const struct kernel_record *thread = thread_of(loader, record->counter.thread);
 	struct process *process = thread ? lives_track(loader->lives, thread)->process : NULL;
 	size_t which = record->counter.which % KERNEL_COUNTERS;
-	struct str name = str_from(counters[which].name);
+	struct str name = str_from(kernel_counters[which].name);
 	struct event event = { .kind = EVENT_COUNTER,
 			       .ts_ns = record->ts_ns,
 			       .track = input_track(loader->input, TRACK_COUNTER, process, NULL,
 						    name),
 			       .id = record->counter.value };
 
-	event.track->unit = str_from(counters[which].unit);
-	return add(loader, &event, STR("kernel"), name);
+	event.track->unit = str_from(kernel_counters[which].unit);
+	return add(loader, &event, STR(KERNEL_CATEGORY), name);
 }
 
 static int add_loss(struct loader *loader, const struct kernel_record *record)

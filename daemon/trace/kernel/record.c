@@ -1,5 +1,20 @@
 #include "trace/kernel/record.h"
 
+const struct kernel_label kernel_counters[KERNEL_COUNTERS] = {
+	[COUNTER_CPU_TIME] = { "cpu.time", "ns" },
+	[COUNTER_RSS] = { "mem.rss", "bytes" },
+	[COUNTER_MINOR_FAULTS] = { "mem.faults.minor", "" },
+	[COUNTER_MAJOR_FAULTS] = { "mem.faults.major", "" },
+	[COUNTER_THROTTLED] = { "cgroup.throttled", "ns" },
+	[COUNTER_READ] = { "io.read", "bytes" },
+	[COUNTER_WRITTEN] = { "io.written", "bytes" },
+	[COUNTER_DISK_READ] = { "io.disk.read", "bytes" },
+	[COUNTER_DISK_WRITTEN] = { "io.disk.written", "bytes" },
+	[COUNTER_CPU_PRESSURE] = { "pressure.cpu", "%" },
+	[COUNTER_MEMORY_PRESSURE] = { "pressure.memory", "%" },
+	[COUNTER_IO_PRESSURE] = { "pressure.io", "%" },
+};
+
 char *kernel_put(char *at, const struct kernel_record *record, int64_t *last_ns)
 {
 	struct kernel_shape shape = kernel_shapes[record->kind];

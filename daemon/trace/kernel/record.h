@@ -57,6 +57,13 @@ enum kernel_counter {
 	KERNEL_COUNTERS
 };
 
+#define KERNEL_CATEGORY "kernel" /* of the counters */
+
+/* What dumps and trigger rules call each counter. */
+extern const struct kernel_label {
+	const char *name, *unit;
+} kernel_counters[KERNEL_COUNTERS];
+
 /* Thread 0 is none: the idle thread, an interrupt, or the host. */
 struct kernel_record {
 	enum kernel_kind kind;

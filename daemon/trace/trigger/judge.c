@@ -100,6 +100,8 @@ static bool tell(struct ward *ward, const struct subject *subject, struct armed 
 		ward->sentry,
 		&(struct incident){ .armed = armed,
 				    .source = ward->source,
+				    .process = STORED_LABEL(ward->source->process->name),
+				    .pid = ward->source->process->pid,
 				    .category = name.site.category,
 				    .name = subject->has_name ? subject->name : name.site.name,
 				    .start_ns = subject->start_ns,
@@ -111,21 +113,27 @@ static bool tell(struct ward *ward, const struct subject *subject, struct armed 
 				    .value = subject->value });
 }
 
+void judge_count(struct armed *armed, int64_t written_ns, bool has_fired)
+{
+	if (!has_fired) {
+		armed->suppressed++;
+		return;
+	}
+	armed->fired++;
+	/* A forged time must not silence a rule that others rely on. */
+	if (armed->rule.cooldown_ns)
+		armed->quiet_until_ns =
+			MIN(written_ns, units_now_ns(CLOCK_BOOTTIME)) + armed->rule.cooldown_ns;
+}
+
 void judge_fire(struct ward *ward, const struct subject *subject, uint64_t rules)
 {
 	FOR_EACH_BIT (i, rules) {
 		struct armed *armed = ward->duties.items[i].armed;
 
-		if (subject->written_ns < armed->quiet_until_ns || !tell(ward, subject, armed)) {
-			armed->suppressed++;
-			continue;
-		}
-		armed->fired++;
-		/* A forged time must not silence a rule that others rely on. */
-		if (armed->rule.cooldown_ns)
-			armed->quiet_until_ns =
-				MIN(subject->written_ns, units_now_ns(CLOCK_BOOTTIME)) +
-				armed->rule.cooldown_ns;
+		judge_count(armed, subject->written_ns,
+			    subject->written_ns >= armed->quiet_until_ns &&
+				    tell(ward, subject, armed));
 	}
 }
 
@@ -156,7 +164,7 @@ uint64_t judge_sides(const struct ward *ward, double value, uint64_t rules)
 	FOR_EACH_BIT (i, rules) {
 		const struct rule *rule = &ward->duties.items[i].armed->rule;
 
-		if (!(value > rule->above || value < rule->below))
+		if (!rule_is_past(rule, value))
 			rules &= ~(UINT64_C(1) << i);
 	}
 	return rules;

@@ -1,6 +1,8 @@
 #include "trace/trigger/rule.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <weft_filter.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -245,4 +247,17 @@ const char *rule_from_json(struct rule *rule, const cJSON *object)
 		if (!read_field(field, object, (char *)rule + field->offset))
 			return "one of its values is impossible (see 'weft trigger --help')";
 	return rule_complete(rule, json_get_text(object, "name", ""));
+}
+
+bool rule_covers_process(const struct rule *rule, struct str name, int32_t pid)
+{
+	const char *list = rule->process, *pattern;
+	char number[16];
+
+	snprintf(number, sizeof(number), "%d", pid);
+	for (size_t len; (len = filter_next(&list, &pattern));)
+		if (str_equal((struct str){ pattern, len }, str_from(number)) ||
+		    filter_glob(pattern, len, name.text, name.len))
+			return true;
+	return !*rule->process;
 }

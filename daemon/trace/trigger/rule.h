@@ -44,6 +44,14 @@ const char *rule_condition_name(enum condition condition);
 /* Appends the condition in words, unescaped: "span request is longer than 100 ms". */
 void rule_describe(const struct rule *rule, struct buf *out);
 
+/* Whether --process lets it see this one. */
+bool rule_covers_process(const struct rule *rule, struct str name, int32_t pid);
+
+static inline bool rule_is_past(const struct rule *rule, double value)
+{
+	return value > rule->above || value < rule->below;
+}
+
 /* The keys are those of the rules file, so they are only ever added to. */
 cJSON *rule_to_json(const struct rule *rule);
 /* `object` is untrusted. Returns as rule_complete() does. */

@@ -1,7 +1,5 @@
 /* sentry.c - which rules apply to which process, and what the store tells of them. */
-#include <stdio.h>
-#include <weft_filter.h>
-
+#include "trace/trigger/gauges.h"
 #include "trace/trigger/ward.h"
 
 #define PAST_BYTES (8 * MIB)	      /* of one process's sealed chunks, for a new rule */
@@ -9,18 +7,8 @@
 
 static bool applies(const struct armed *armed, const struct stored_process *process)
 {
-	const char *list = armed->rule.process, *pattern;
-	struct str name = STORED_LABEL(process->name);
-	char pid[16];
-
-	if (armed->sees != SNAPSHOT_EVERYONE && armed->sees != process->uid)
-		return false;
-	snprintf(pid, sizeof(pid), "%d", process->pid);
-	for (size_t len; (len = filter_next(&list, &pattern));)
-		if (str_equal((struct str){ pattern, len }, str_from(pid)) ||
-		    filter_glob(pattern, len, name.text, name.len))
-			return true;
-	return !*armed->rule.process;
+	return (armed->sees == SNAPSHOT_EVERYONE || armed->sees == process->uid) &&
+	       rule_covers_process(&armed->rule, STORED_LABEL(process->name), process->pid);
 }
 
 static void add_duty(struct ward *ward, struct duty duty)
@@ -181,6 +169,7 @@ void sentry_init(struct sentry *sentry)
 void sentry_free(struct sentry *sentry)
 {
 	list_remove(&sentry->watcher.link);
+	gauges_free(sentry);
 	map_for_each (entry, &sentry->wards)
 		ward_free(entry->value);
 	map_for_each (entry, &sentry->budgets)
@@ -214,6 +203,7 @@ static void rearm_source(struct sentry *sentry, struct source *source)
 
 void sentry_rearm(struct sentry *sentry)
 {
+	gauges_rearm(sentry);
 	list_for_each (struct source, source, &sentry->store->sources, link)
 		if (!store_is_dead(source))
 			rearm_source(sentry, source);
@@ -251,7 +241,7 @@ void sentry_check(struct sentry *sentry, int64_t now_ns)
 
 uint64_t sentry_missed(const struct sentry *sentry, int64_t uid)
 {
-	uint64_t missed = 0;
+	uint64_t missed = uid == SNAPSHOT_EVERYONE ? sentry->missed_gauges : 0;
 
 	map_for_each (entry, &sentry->budgets)
 		if (uid == SNAPSHOT_EVERYONE || (uint64_t)uid == entry->a)

@@ -22,13 +22,17 @@ struct armed {
 struct incident {
 	struct armed *armed; /* NULL for a weft_trigger() that no rule matches */
 	const struct source *source;
+	struct str
+		process; /* with `pid`, whom it is about: not the source, if that is the kernel */
+	int32_t pid;
 	struct str category, name; /* of the span, counter or instant; or the reason */
 	int64_t start_ns, end_ns;  /* an open span's end is the present */
 	int64_t written_ns;	   /* differs from `end_ns` if the program gave its own times */
 	int32_t tid;
 	bool is_open;
-	bool is_paired; /* from two events, of which the store may have lost the first */
-	double value;	/* of a counter */
+	bool is_paired;	 /* from two events, of which the store may have lost the first */
+	double value;	 /* of a counter */
+	struct str unit; /* of one of the kernel's, if it has any */
 };
 
 /* All zeros but for the store and the callbacks, then sentry_init(). */
@@ -43,6 +47,8 @@ struct sentry {
 	struct store_watcher watcher;
 	ARRAY(struct armed *) rules; /* the caller's; call sentry_rearm() before freeing one */
 	struct map wards, budgets;
+	struct gauges *gauges; /* NULL unless a rule is about the kernel's counters */
+	uint64_t missed_gauges;
 	struct point *points;
 	struct mark *held;
 	char *bytes;

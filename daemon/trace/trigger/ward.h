@@ -124,6 +124,8 @@ static inline const struct point *judge_point(struct ward *ward, uint32_t id)
 
 /* Those of `rules` whose category and pattern the subject fits. */
 uint64_t judge_match(struct ward *ward, const struct subject *subject, uint64_t rules);
+/* Counts a match as suppressed, or as fired, which starts the cooldown. */
+void judge_count(struct armed *armed, int64_t written_ns, bool has_fired);
 void judge_fire(struct ward *ward, const struct subject *subject, uint64_t rules);
 /* Those of `rules` that a span's age sets off, whatever its name. It was last looked at, still
  * open, at `judged_ns`. */
