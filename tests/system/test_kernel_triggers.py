@@ -73,6 +73,7 @@ def test_each_process_crosses_by_itself_and_again_only_after_coming_back(weft):
     wait_for(weft, big=3)
     assert fired(weft) == {"big": 3, "calm": 1, "elsewhere": 0, "small": 1}
     assert rules(weft)["calm"]["suppressed"] == 2
+    assert [dump["pid"] for dump in dumps(weft, 5)].count(second.pid) == 1
 
 
 def test_a_new_rule_sees_a_process_at_rest_but_only_if_it_is_an_admins(weft):
@@ -86,6 +87,7 @@ def test_a_new_rule_sees_a_process_at_rest_but_only_if_it_is_an_admins(weft):
     add(weft, "late", *rule)
     wait_for(weft, late=1)
     assert fired(weft) == {"early": 1, "hers": 0, "late": 1}
+    assert [dump["process"] for dump in dumps(weft, 2)] == ["puppet", "puppet"]
     assert not json.loads(weft.run("dumps", "--json", **options).stdout)["dumps"]
 
 
