@@ -19,7 +19,7 @@ static bool reserve_hit(struct pool *pool, uint32_t *index)
 	       reserve(&pool->shared->hits_used, 1, pool->layout.hit_count, index);
 }
 
-uint32_t weft_names_append(struct pool *pool, struct encoder_entry *entry)
+COLD uint32_t weft_names_append(struct pool *pool, struct encoder_entry *entry)
 {
 	uint32_t size = encoder_entry_size(entry), offset;
 

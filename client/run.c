@@ -48,7 +48,7 @@ static void keep(struct encoder_entry *entry)
 	errno = saved_errno;
 }
 
-void weft_metadata(weft_arg value)
+COLD void weft_metadata(weft_arg value)
 {
 	char bytes[WIRE_TEXT_MAX + 2 * ENCODER_ARG_ROOM];
 
@@ -63,7 +63,7 @@ void weft_metadata(weft_arg value)
 				      .tail_size = (uint32_t)(end - bytes) });
 }
 
-void weft_feature(const char *name, const void *bytes, size_t size)
+COLD void weft_feature(const char *name, const void *bytes, size_t size)
 {
 	uint32_t kept = size > WIRE_FEATURE_MAX ? UINT32_MAX : (uint32_t)size;
 

@@ -107,6 +107,28 @@ ENCODER_INLINE char *encoder_text(char *at, const char *end, const weft_arg *arg
 	return cut ? encoder_put(at, ellipsis, sizeof(ellipsis)) : at;
 }
 
+/* Writes the type and key of a value, or a whole text. `used` is what the earlier arguments took.
+ */
+static __attribute__((noinline, unused)) char *
+encoder_strings(char *at, const char *end, const weft_arg *arg, bool own_key, size_t used)
+{
+	size_t most = arg->type == WEFT_TYPE_NAME ? WIRE_NAME_MAX : WIRE_TEXT_MAX;
+
+	*at++ = (char)(arg->type | (own_key ? WIRE_OWN_KEY : 0));
+	if (own_key) {
+		size_t len = strnlen(arg->key, WIRE_KEY_MAX + 1);
+
+		len = len > WIRE_KEY_MAX ? encoder_cut(arg->key, WIRE_KEY_MAX) : len;
+		*at++ = (char)len;
+		at = encoder_put(at, arg->key, len);
+	}
+	if (arg->type < WEFT_TYPE_TEXT)
+		return encoder_put(at, &arg->as.bits, sizeof(arg->as.bits));
+	if (used + most > WIRE_ARG_BYTES_MAX)
+		most = used < WIRE_ARG_BYTES_MAX ? WIRE_ARG_BYTES_MAX - used : 0;
+	return at > end ? NULL : encoder_text(at, end, arg, most);
+}
+
 /* Writes a list of arguments. Each must start by `end`, which ENCODER_ARG_ROOM bytes must follow.
  * Returns NULL if they do not fit, or if a track has no ticket. */
 ENCODER_INLINE char *encoder_args(struct encoder *encoder, char *at, const char *end,
@@ -120,36 +142,23 @@ ENCODER_INLINE char *encoder_args(struct encoder *encoder, char *at, const char 
 
 		if (at > end)
 			return NULL;
-		if (type > WEFT_TYPE_TRACK || (type == WEFT_TYPE_TRACK && !arg->as.track))
-			continue;
-		if (own_keys && type <= WEFT_TYPE_TEXT) {
-			size_t len = strnlen(arg->key, WIRE_KEY_MAX + 1);
-
-			len = len > WIRE_KEY_MAX ? encoder_cut(arg->key, WIRE_KEY_MAX) : len;
-			*at++ = (char)(type | WIRE_OWN_KEY);
-			*at++ = (char)len;
-			at = encoder_put(at, arg->key, len);
-		} else {
-			*at++ = (char)type;
-		}
-		if (type == WEFT_TYPE_TEXT || type == WEFT_TYPE_NAME) {
-			size_t used = (size_t)(at - start);
-			size_t most = type == WEFT_TYPE_NAME ? WIRE_NAME_MAX : WIRE_TEXT_MAX;
-
-			if (used + most > WIRE_ARG_BYTES_MAX)
-				most = used < WIRE_ARG_BYTES_MAX ? WIRE_ARG_BYTES_MAX - used : 0;
-			if (at > end || !(at = encoder_text(at, end, arg, most)))
-				return NULL;
-			continue;
-		}
-		if (type == WEFT_TYPE_AT)
+		if (type == WEFT_TYPE_AT) {
 			encoder->chunk->flags |= WIRE_CHUNK_TIMED;
-		if (type == WEFT_TYPE_TRACK) {
+		} else if (type == WEFT_TYPE_TRACK && arg->as.track) {
 			bits = __atomic_load_n(&arg->as.track->ticket, __ATOMIC_ACQUIRE);
 			if (bits >> 32 != encoder->epoch)
 				return NULL;
 			bits = (uint32_t)bits;
+		} else if (type > WEFT_TYPE_NAME) {
+			continue;
+		} else if (own_keys || type >= WEFT_TYPE_TEXT) {
+			at = encoder_strings(at, end, arg, own_keys && type != WEFT_TYPE_NAME,
+					     (size_t)(at - start));
+			if (!at)
+				return NULL;
+			continue;
 		}
+		*at++ = (char)type;
 		at = encoder_put(at, &bits, sizeof(bits));
 	}
 	return at;

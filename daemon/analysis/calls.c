@@ -332,7 +332,8 @@ static void end_async(struct window *window, struct window_track *lane, const st
 	write_drives(window, ender, event);
 	/* One that never ends was no cause of a span that its thread entered later, and hangs in.
 	 */
-	if (event->flags & EVENT_UNFINISHED && innermost(starter)->start_ns >= start_ns)
+	if (event->flags & EVENT_UNFINISHED && starter->spans.len &&
+	    innermost(starter)->start_ns >= start_ns)
 		return;
 	/* On one thread, the spans that ran meanwhile say more than the async span does. */
 	if (ender == event->other)

@@ -43,12 +43,15 @@ def in_reads(bench: Bench, name: str, ns: float, at_most: Optional[float] = None
 
 def measure_forms(bench: Bench, pid: int) -> float:
     """Returns the cost of a span."""
-    costs = {form: cost_ns(bench, form, events) for form, _, events, _ in FORMS}
+    # In turns, so that a busy moment of the machine favours none of them.
+    timed = [(form, events) for form, _, events, _ in FORMS] + [("chained", 2)]
+    rounds = [{form: cost_ns(bench, form, events) for form, events in timed} for _ in range(3)]
+    costs = {form: min(times[form] for times in rounds) for form, _ in timed}
     for form, name, _, target in FORMS:
         in_reads(bench, name, costs[form], target)
     shared_ns = cost_ns(bench, "hit", 0, threads=2)
     in_reads(bench, "WEFT_HIT, two threads on one counter", shared_ns, 0.5)
-    bench.record("span in a chain", cost_ns(bench, "chained", 2) / costs["span"], "x plain", 1.15)
+    bench.record("span in a chain", costs["chained"] / costs["span"], "x plain", 1.15)
 
     before = bench.cpu_s(pid)
     cost_ns(bench, "span", 2, 5 * COUNT)

@@ -12,7 +12,7 @@ from run import Bench
 
 CALLS = 5_000_000
 REQUESTS = 100_000
-PAIRS = 9
+PAIRS = 21
 
 
 def count_spans(bench: Bench, name: str) -> int:
@@ -39,13 +39,14 @@ def redis_rate(bench: Bench, *prefix: object) -> float:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     server = bench.spawn(
-        *prefix, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+        *prefix, "taskset", "-c", 0, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
         stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
     )
     while subprocess.run(["redis-cli", "-p", port, "ping"], capture_output=True).returncode:
         time.sleep(0.02)
     try:
-        said = bench.run("redis-benchmark", "-p", port, "-t", "set", "-n", REQUESTS, "--csv").stdout
+        client = ["taskset", "-c", 1, "redis-benchmark", "-p", port]
+        said = bench.run(*client, "-t", "set", "-n", REQUESTS, "--csv").stdout
     finally:
         subprocess.run(["redis-cli", "-p", port, "shutdown", "nosave"])
         server.wait()

@@ -35,6 +35,7 @@ def measure_spans(bench: Bench, python: str) -> None:
         note = f"{off['span']:.0f} ns; the call {off['call']:.0f} ns"
         ratio = off["span"] / off["call"]
         bench.record(f"Python span, {name} / bare call", ratio, "x", at_most=1.5, note=note)
+    bench.record("Python, the `with` alone / bare call", paused["with"] / paused["call"], "x")
     bench.record("Python instant, off / bare call", paused["instant"] / paused["call"], "x")
 
 

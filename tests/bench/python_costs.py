@@ -10,11 +10,13 @@ import timeit
 
 ROUNDS, SPANS, DEPTH, CALLS = 15, 100_000, 21, 35_421
 SETUP = "import threading, weft\nlock = threading.Lock()\ndef bare(name): pass"
+SETUP += "\nready = weft.span('unused', _level='debug')"
 STATEMENTS = {
     "loop": "pass",
     "call": "bare('work')",
     "lock": "with lock: pass",
     "span": "with weft.span('work'): pass",
+    "with": "with ready: pass",
     "instant": "weft.instant('mark')",
     "arguments": "with weft.span('load', path='a.png', size=3): pass",
 }

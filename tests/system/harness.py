@@ -1,9 +1,12 @@
 """Runs the built programs and reads what they write. WEFT_BUILD names the build folder."""
 
+import contextlib
 import gzip
 import json
 import os
+import select
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -70,6 +73,19 @@ def perfetto(path, *queries, strict=True):
         [line.split("\t") for line in part.split("\n")[:-1]]
         for part in output.split(mark + "\n")[1:]
     ]
+
+
+def dump_writers(child):
+    """Stops a daemon and kills its dumps, which would outlive it. Returns their pidfds."""
+    if "weftd" not in Path(f"/proc/{child.pid}/comm").read_text():
+        return []
+    child.send_signal(signal.SIGSTOP)
+    found = []
+    for pid in Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text().split():
+        with contextlib.suppress(ProcessLookupError):
+            found.append(os.pidfd_open(int(pid)))
+            signal.pidfd_send_signal(found[-1], signal.SIGKILL)
+    return found
 
 
 class Puppet:
@@ -179,8 +195,12 @@ class Weft:
 
     def close(self):
         for child in reversed(self.children):
+            writers = dump_writers(child) if child.poll() is None else []
             child.kill()
             child.wait()
+            for writer in writers:
+                assert select.select([writer], [], [], TIMEOUT_S)[0]
+                os.close(writer)
             for pipe in (child.stdout, child.stderr):
                 if pipe:
                     pipe.close()

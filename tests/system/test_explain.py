@@ -185,6 +185,12 @@ def test_a_hang_is_charged_to_what_the_thread_began_last(weft, later, culprit):
     assert explain(weft, "hang.json")["path"][0]["name"] == culprit
 
 
+def test_an_async_span_may_hang_on_a_thread_that_is_in_no_span(weft):
+    begin = {"ph": "b", "name": "request", "cat": "app", "id": 1, "ts": 0, "pid": 1, "tid": 1}
+    later = {"ph": "i", "name": "much later", "ts": 9000, "pid": 2, "tid": 2}
+    assert parts(explain(weft, write(weft, begin, later))) == [("request", 9000)]
+
+
 def test_a_span_is_preferred_to_a_process_of_its_name(weft):
     life = {"name": "request", "cat": "process", "id": 1, "pid": 1, "weft": {"lane": "process"}}
     lives = [{"ph": "b", "ts": 0, **life}, {"ph": "e", "ts": 900, **life}]
