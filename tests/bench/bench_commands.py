@@ -21,10 +21,11 @@ READERS = {
     "diff": ("in.pftrace", ["diff", "in.pftrace"]),
     "explain": ("in.pftrace", ["explain", "--span"]),
 }
+Costs = dict[str, tuple[float, float]]
 LIVE = ["status", "ps", "categories", "counters", "dumps", "doctor", "trigger list", "mark x"]
 
 
-def costs(bench: Bench, shape: Shape, scale: float) -> dict[str, tuple[float, float]]:
+def costs(bench: Bench, shape: Shape, scale: float, runs: int = 1) -> Costs:
     """Returns each reader's seconds, and its seconds for a byte of its input."""
     shape.emit(bench, scale)
     for name in {name for name, _ in READERS.values()}:
@@ -37,7 +38,7 @@ def costs(bench: Bench, shape: Shape, scale: float) -> dict[str, tuple[float, fl
             continue
         before = [spans[0]["name"]] if command == "explain" else []
         after = ["select count(*) from slice"] if command == "query" else []
-        seconds = bench.run("weft", *words, *before, name, *after).cpu_s
+        seconds = bench.best_of(runs, "weft", *words, *before, name, *after).cpu_s
         found[command] = (seconds, seconds / (bench.tmp / name).stat().st_size)
     return found
 
@@ -50,9 +51,9 @@ def measure_live(bench: Bench, label: str) -> None:
 
 def measure(bench: Bench) -> None:
     with weftd(bench, "--buffer", "128M"):
-        tiny, usual = costs(bench, PLAIN, 1e-4), costs(bench, PLAIN, USUAL)
+        tiny, usual = costs(bench, PLAIN, 1e-4, 3), costs(bench, PLAIN, USUAL, 3)
         events = status(bench)["events"]["kept"]
-        large = costs(bench, PLAIN, 10 * USUAL)
+        large = costs(bench, PLAIN, 10 * USUAL, 2)
         others = {}
         for shape in SHAPES:
             others[shape.name] = costs(bench, shape, USUAL)
