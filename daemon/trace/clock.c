@@ -185,7 +185,7 @@ struct clock_line clock_line(const struct clock_table *table, uint32_t era, int6
 	const struct clock_point *anchor = before ? before : after ? after : last;
 	uint64_t from = before ? before->ticks : 0;
 
-	return (struct clock_line){
+	struct clock_line line = {
 		.from = from + shift,
 		.span = (after ? after->ticks : UINT64_MAX) - from,
 		.ticks = anchor->ticks + shift,
@@ -194,6 +194,11 @@ struct clock_line clock_line(const struct clock_table *table, uint32_t era, int6
 		.slope =
 			before && after ? slope_between(before, after) : usual_slope(table, anchor),
 	};
+	if (before && after && line.slope > 0 && line.slope < 1 << (63 - CLOCK_SLOPE_BITS)) {
+		line.plain_span = after->ticks - before->ticks;
+		line.scaled_slope = (uint64_t)ldexp(line.slope, CLOCK_SLOPE_BITS);
+	}
+	return line;
 }
 
 int64_t clock_from_monotonic(const struct clock_table *table, int64_t monotonic_ns)

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define CLOCK_POINTS_MAX 1024
+#define CLOCK_SLOPE_BITS 48
 
 struct clock_point {
 	uint64_t ticks;
@@ -41,6 +42,8 @@ struct clock_line {
 	uint64_t ticks;
 	int64_t ns, limit_ns;
 	double slope;
+	/* For this many ticks after `ticks`, nothing needs clamping and integers will do. */
+	uint64_t plain_span, scaled_slope;
 };
 
 /* `offset_ns` is that of the client's time namespace. The table must not be empty. */
@@ -55,6 +58,12 @@ static inline bool clock_covers(const struct clock_line *line, uint64_t ticks)
 
 static inline int64_t clock_convert(const struct clock_line *line, uint64_t ticks)
 {
+#ifdef __SIZEOF_INT128__
+	if (__builtin_expect(ticks - line->ticks < line->plain_span, 1))
+		return line->ns +
+		       (int64_t)((unsigned __int128)(ticks - line->ticks) * line->scaled_slope >>
+				 CLOCK_SLOPE_BITS);
+#endif
 	double since_ns = (double)(int64_t)(ticks - line->ticks) * line->slope;
 
 	if (__builtin_expect(!(since_ns > -0x1p61 && since_ns < 0x1p61), 0))

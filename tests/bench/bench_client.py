@@ -112,7 +112,8 @@ def measure_peers(bench: Bench, span_ns: float, rate: float) -> None:
         finally:
             lttng.close()
         in_reads(bench, "LTTng-UST span", peer_ns)
-        bench.record("span, against LTTng-UST", peer_ns / span_ns, "x faster", at_least=8)
+        note = f"two bare clock reads would be {peer_ns / bench.clock_ns / 2:.2g}x"
+        bench.record("span, against LTTng-UST", peer_ns / span_ns, "x faster", None, 8, note)
         note = f"LTTng: {peer_rate / 1e6:.3g} M events/s"
         bench.record("8 processes, against LTTng-UST", rate / peer_rate, "x faster", None, 8, note)
     if bench.has_peer("uftrace"):
