@@ -39,7 +39,8 @@ def redis_rate(bench: Bench, *prefix: object) -> float:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     server = bench.spawn(
-        *prefix, "taskset", "-c", 0, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+        *prefix, "taskset", "-c", 0,
+        "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
         stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
     )
     while subprocess.run(["redis-cli", "-p", port, "ping"], capture_output=True).returncode:
