@@ -1,4 +1,4 @@
-/* relay.h - passes buffers, in order, to a thread that consumes one while the next is being filled.
+/* relay.h - passes buffers, in order, to a thread that consumes them while more are being filled.
  * One thread gives; the consumer's state must be left alone between relay_give() and
  * relay_finish(). */
 #pragma once

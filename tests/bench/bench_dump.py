@@ -37,7 +37,7 @@ def measure_plain(bench: Bench, label: str, runs: int, saved: bool = True) -> di
 def measure_shape(bench: Bench, name: str, plain: dict[str, float], suffix: str = "") -> None:
     used = status(bench)["buffer"]["used"]
     for kind, plain_cost in plain.items():
-        seconds, peak_mib, _ = dump(bench, f"out.{kind}{suffix}", 2)
+        seconds, peak_mib, _ = dump(bench, f"out.{kind}{suffix}", 3)
         note = f"{seconds:.2f} s, {peak_mib:.0f} MiB"
         ratio = seconds / used / plain_cost
         bench.record(f"dump to {kind}: {name}", ratio, "x plain, per byte", 3, note=note)
