@@ -190,11 +190,11 @@ def test_record_traces_descendants_and_exits_as_the_command_did(weft, script, st
 
 def test_record_keeps_more_than_any_buffer_holds(weft):
     with subprocess.Popen(
-        ["weft", "record", "-o", "-", "--", "puppet", "spans 7000000"],
+        ["weft", "record", "--kernel=none", "-o", "-", "--", "puppet", "spans 7000000"],
         env=weft.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
     ) as recorder:
         said = recorder.stderr.read()
-    assert re.search(r"14,000,\d\d\d events", said) and "lost" not in said
+    assert "14,000,000 events" in said and "lost" not in said
 
 
 def test_record_fails_before_running_anything_if_it_cannot_write(weft):
