@@ -100,9 +100,9 @@ static bool check_rows(struct doctor *doctor, pid_t pid, bool exists)
 		if (json_get_int(row, "pid", 0) != pid || (exists && !json_get_bool(row, "alive")))
 			continue;
 		found = true;
-		stored_add_counts(&counts, (struct counts){ json_get_int(events, "kept", 0),
-							    json_get_int(events, "overwritten", 0),
-							    json_get_int(events, "lost", 0) });
+		counts_add(&counts, (struct counts){ json_get_int(events, "kept", 0),
+						     json_get_int(events, "overwritten", 0),
+						     json_get_int(events, "lost", 0) });
 		if (json_get(row, "problem"))
 			doctor_say(doctor, "quota", VERDICT_PROBLEM, "%s",
 				   json_get_text(row, "problem", ""));

@@ -79,10 +79,10 @@ static void add_processes(cJSON *reply, const struct connection *connection, int
 		json_add_int(reply, "processes_unlisted", unlisted);
 	list_for_each (struct user, user, &store->users, link)
 		if (connection_may_see(connection, user->uid))
-			stored_add_counts(&total, stored_counts(user->extent.head));
+			counts_add(&total, stored_counts(user->extent.head));
 	list_for_each (struct source, source, &store->sources, link) {
 		if (connection_may_see(connection, source->user->uid)) {
-			stored_add_counts(&total, store_counts(source));
+			counts_add(&total, store_counts(source));
 			if (!store_is_dead(source) || unlisted-- <= 0)
 				add_process(json_add_row(rows), source, now_ns);
 		}

@@ -38,6 +38,13 @@ struct period {
 	int64_t from_ns, until_ns;
 };
 
+static inline void counts_add(struct counts *sum, struct counts more)
+{
+	sum->kept += more.kept;
+	sum->overwritten += more.overwritten;
+	sum->lost += more.lost;
+}
+
 /* One life of a process, or a device that groups virtual tracks. */
 struct process {
 	uint32_t index; /* dense, from 0 */

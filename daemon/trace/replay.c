@@ -69,13 +69,6 @@ static void set_window(struct plan *plan, const struct filter *filter)
 	plan->to_ns = to_ns;
 }
 
-static void add_counts(struct counts *sum, const struct counts *counts)
-{
-	sum->kept += counts->kept;
-	sum->overwritten += counts->overwritten;
-	sum->lost += counts->lost;
-}
-
 /* An input's own counts take in processes that are gone; a foreign file has none at all. */
 static struct counts whole_counts(struct input *input, struct counts of_processes)
 {
@@ -98,14 +91,14 @@ static void open_account(struct replay *replay, const struct filter *filter)
 		const struct process *process = trace->processes.items[i];
 
 		if (process->selected)
-			add_counts(&sums[process->input->index], &process->counts);
+			counts_add(&sums[process->input->index], process->counts);
 	}
 	for (size_t i = 0; i < trace->inputs.len; i++) {
 		struct input *input = trace->inputs.items[i];
 		struct counts counts =
 			filter_picks_processes(filter) ? sums[i] : whole_counts(input, sums[i]);
 
-		add_counts(&replay->counts, &counts);
+		counts_add(&replay->counts, counts);
 		replay->filtered += input->filtered;
 		for (size_t j = 0; j < REPAIR_COUNT; j++)
 			replay->repairs[j] += input->repairs[j];

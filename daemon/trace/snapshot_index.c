@@ -56,7 +56,7 @@ static void add(struct snapshot_index *index, const struct stored *head, off_t o
 	else if (head->kind == STORED_HITS && index->processes.len)
 		index->processes.items[index->processes.len - 1].hits = body;
 	else
-		stored_add_counts(&index->gone, stored_counts(head));
+		counts_add(&index->gone, stored_counts(head));
 }
 
 int snapshot_index_read(struct snapshot_index *index, int fd, struct clock_table *clock)

@@ -113,8 +113,8 @@ static int survey_chunk(struct loader *loader, struct chunk_pool *pool, struct c
 			   (struct interval){ start_ns,
 					      pool_time(pool, wire->clock_era, wire->until) });
 
-	stored_add_counts(&pool->process->counts, counts);
-	stored_add_counts(&pool->file->input->counts, counts);
+	counts_add(&pool->process->counts, counts);
+	counts_add(&pool->file->input->counts, counts);
 	/* A thread that traces from a late destructor has forgotten the name that it chose. */
 	if (wire->flags & WIRE_CHUNK_NAMED || !(summary->latest.flags & WIRE_CHUNK_NAMED))
 		summary->latest = *wire;
@@ -290,7 +290,7 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 		stored_counts(&(struct stored){ .kind = STORED_PROCESS, .process = indexed->head });
 
 	ARRAY_PUSH(file->pools, pool);
-	stored_add_counts(&file->input->counts, counts);
+	counts_add(&file->input->counts, counts);
 	if (indexed->head.uid == KERNEL_UID) {
 		put_off_kernel(loader, indexed->source);
 		return 0;
@@ -300,7 +300,7 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	pool->process = find_process(loader, indexed);
 	map_put(&loader->pids, indexed->head.pid, indexed->head.uid, (void *)indexed);
 	loader->is_linked = map_get(&loader->linked, indexed->head.pid, indexed->head.uid);
-	stored_add_counts(&pool->process->counts, counts);
+	counts_add(&pool->process->counts, counts);
 	lives_add_traced(&loader->kernel_lives, pool->process, indexed->head.began_ns);
 
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);

@@ -118,13 +118,6 @@ static inline struct counts stored_counts(const struct stored *head)
 	}
 }
 
-static inline void stored_add_counts(struct counts *sum, struct counts more)
-{
-	sum->kept += more.kept;
-	sum->overwritten += more.overwritten;
-	sum->lost += more.lost;
-}
-
 /* For a thread that is known only by its number in a pid namespace: past any real one, so that a
  * container's thread is never taken for one of the host's. */
 static inline int32_t stored_stand_in_tid(uint32_t inner_tid)

@@ -144,11 +144,11 @@ static void check(const struct world *world)
 	uint32_t pages = 0;
 
 	list_for_each (struct user, user, &store->users, link) {
-		stored_add_counts(&sum, stored_counts(user->extent.head));
+		counts_add(&sum, stored_counts(user->extent.head));
 		pages += user->extent.count;
 	}
 	list_for_each (struct source, source, &store->sources, link) {
-		stored_add_counts(&sum, store_counts(source));
+		counts_add(&sum, store_counts(source));
 		kept += check_items(&source->sealed, &pages) + check_items(&source->open, &pages);
 		pages += source->names.count + source->hits.count;
 	}
@@ -267,12 +267,12 @@ static struct counts finish(struct snapshot *snapshot)
 	struct counts sum = index.gone;
 	for (size_t i = 0; i < index.processes.len; i++) {
 		head.process = index.processes.items[i].head;
-		stored_add_counts(&sum, stored_counts(&head));
+		counts_add(&sum, stored_counts(&head));
 	}
 	for (size_t i = 0; i < index.chunks.len; i++) {
 		ck_assert(pread(fd, &head, stored_head_size(STORED_CHUNK),
 				index.chunks.items[i].place.offset) > 0);
-		stored_add_counts(&sum, stored_counts(&head));
+		counts_add(&sum, stored_counts(&head));
 	}
 	snapshot_index_free(&index);
 	snapshot_free(snapshot);

@@ -176,7 +176,7 @@ static int read_events(struct loader *loader, const struct indexed_chunk *indexe
 
 	if (r < 0)
 		return r;
-	stored_add_counts(&loader->input->counts, stored_counts(loader->chunk.head));
+	counts_add(&loader->input->counts, stored_counts(loader->chunk.head));
 	loader->threads.len = loader->modules.len = 0;
 	if (has_switches) {
 		switches_add_chunk(loader->switches, indexed->place);

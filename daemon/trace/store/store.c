@@ -297,7 +297,7 @@ struct counts store_counts(const struct source *source)
 {
 	struct counts counts = stored_counts(source->names.head);
 
-	stored_add_counts(&counts, source->chunk_counts);
+	counts_add(&counts, source->chunk_counts);
 	return counts;
 }
 

@@ -51,7 +51,7 @@ struct item *store_index_item(struct source *source, struct extent extent)
 	list_append(head->chunk.sealed || store_is_dead(source) ? &source->sealed : &source->open,
 		    &item->link);
 	map_put(&store_of(source)->items, head->source, head->chunk.wire.sequence, item);
-	stored_add_counts(&source->chunk_counts, stored_counts(head));
+	counts_add(&source->chunk_counts, stored_counts(head));
 	store_reweigh(source, extent.count);
 	return item;
 }
