@@ -2,7 +2,7 @@
  * One thread. The first level of a tree is the process's name. */
 #pragma once
 #include "analysis/lexicon.h"
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 /* Past this, the time of a new branch stays with its parent. */
 #define FLAME_NODES_MAX 500000

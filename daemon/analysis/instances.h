@@ -1,7 +1,7 @@
 /* instances.h - picks two spans of one name: the one to explain, and a typical one. One thread. */
 #pragma once
 #include "analysis/lexicon.h"
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 #define INSTANCES_RANK_MAX 100000
 /* Among more spans than this, the median is that of a uniform sample of this size. */

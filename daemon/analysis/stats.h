@@ -10,7 +10,7 @@
 #pragma once
 #include "analysis/durations.h"
 #include "analysis/lexicon.h"
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 #define STATS_SLOWEST 3
 

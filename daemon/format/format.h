@@ -2,7 +2,7 @@
 #pragma once
 #include "format/reader.h"
 #include "format/writer.h"
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 #define FORMAT_HEAD_BYTES ((size_t)64 * 1024)
 

@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 enum {
 	BLOCK_BYTES = 256 * 1024,

@@ -2,7 +2,7 @@
  */
 #pragma once
 #include "server/server.h"
-#include "trace/snapshot.h"
+#include "trace/store/snapshot.h"
 
 struct copy;
 

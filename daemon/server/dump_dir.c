@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "server/ledger.h"
 #include "server/request.h"
-#include "trace/snapshot.h"
+#include "trace/store/snapshot.h"
 
 #define LIST_FILE "/.weft-dumps.json"
 #define USER_SHARE 4  /* an ordinary user may fill one part in this many */

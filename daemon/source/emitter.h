@@ -4,7 +4,7 @@
  * An emitter stands for one process, and becomes a source of the store at its first event. A reader
  * joins it with the other emitters and pools of that process. It is never resumed: a new daemon
  * makes a new one, so nothing is stored twice. To add a kind of event, give it a number in
- * enum wire_kind and a meaning in trace/points.c. */
+ * enum wire_kind and a meaning in trace/decode/points.c. */
 #pragma once
 #include "trace/store/store.h"
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "format/format.h"
-#include "trace/snapshot.h"
-#include "trace/snapshot_load.h"
+#include "trace/decode/snapshot_load.h"
+#include "trace/store/snapshot.h"
 
 #define NUMBERS_SIZE offsetof(struct wire_chunk, name)
 

@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "trace/kernel/load.h"
-#include "trace/replay.h"
+#include "trace/decode/kernel_load.h"
+#include "trace/replay/replay.h"
 
 static int ignore(struct sink *sink UNUSED, const struct event *event UNUSED)
 {

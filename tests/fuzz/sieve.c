@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <sys/mman.h>
 
-#include "trace/replay.h"
-#include "trace/snapshot.h"
-#include "trace/snapshot_load.h"
+#include "trace/decode/snapshot_load.h"
+#include "trace/replay/replay.h"
+#include "trace/store/snapshot.h"
 #include "trace/store/tap.h"
 
 #define SEPARATOR "\xff--\xff"

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "trace/snapshot.h"
+#include "trace/store/snapshot.h"
 
 #define WORDS (STORE_SIZE_MIN / sizeof(uint32_t))
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "trace/origins.h"
+#include "trace/replay/origins.h"
 #include "witness.h"
 
 static struct trace *trace;

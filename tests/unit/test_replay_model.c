@@ -1,8 +1,8 @@
 /* Seeded traces, against naive models and against the promises that the witness checks. */
 #include <stdio.h>
 
-#include "trace/foresight.h"
 #include "trace/registry.h"
+#include "trace/replay/foresight.h"
 #include "witness.h"
 
 #define THREADS 4

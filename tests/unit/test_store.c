@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "trace/snapshot.h"
-#include "trace/snapshot_index.h"
+#include "trace/decode/snapshot_index.h"
+#include "trace/store/snapshot.h"
 #include "trace/store/store.h"
 #include "unit.h"
 

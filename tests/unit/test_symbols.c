@@ -1,6 +1,6 @@
 #include <link.h>
 
-#include "trace/symbols.h"
+#include "trace/decode/symbols.h"
 #include "unit.h"
 
 #ifdef HAVE_LIBDW

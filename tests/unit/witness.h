@@ -1,6 +1,6 @@
 /* witness.h - a sink that checks all that event.h promises a sink, and keeps what it saw. */
 #pragma once
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 #include "unit.h"
 
 /* A span, instant, counter or kernel event, in the order of their starts. */

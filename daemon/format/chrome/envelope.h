@@ -1,7 +1,7 @@
 /* envelope.h - for the writer: all of the document that is around "traceEvents". One thread. */
 #pragma once
 #include "format/writer.h"
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 /* All zeros at first. */
 struct chrome_envelope {

@@ -1,6 +1,6 @@
 /* otlp.h - spans as OpenTelemetry's ExportTraceServiceRequest, in protobuf. One thread. */
 #pragma once
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 struct otlp_target {
 	/* Takes one whole request. Returns 0, or -errno to stop the replay. */

@@ -2,7 +2,7 @@
 #pragma once
 #include <sqlite3.h>
 
-#include "trace/replay.h"
+#include "trace/replay/replay.h"
 
 /* Opens the existing file at `path`, or if that is NULL a scratch database that goes when it is
  * closed. `flags` is SQLITE_OPEN_READONLY or _READWRITE. Close *db even on failure. */

@@ -2,7 +2,7 @@
 #include "source/kernel/scribe.h"
 
 #include "base/file.h"
-#include "trace/symbols.h"
+#include "trace/decode/symbols.h"
 
 #define DEFAULT_PRIORITY 120
 #define STATE_RUNNABLE 0

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "trace/snapshot_file.h"
+#include "trace/store/snapshot_file.h"
 
 /* Where the tap stands with one process. */
 struct tapped {

@@ -155,7 +155,7 @@ static void take_whole(struct ward *ward, struct subject *span, int64_t dur_ns)
 			    judge_age(ward, span, 0, ward->of_spans & ~ward->of[CONDITION_DEATH])));
 }
 
-/* The keys pair what trace/points.c pairs. */
+/* The keys pair what trace/decode/points.c pairs. */
 static void take_half(struct scan *scan, const struct subject *subject, const struct point *point,
 		      uint32_t track, uint64_t id)
 {

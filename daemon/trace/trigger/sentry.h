@@ -2,7 +2,7 @@
  * It reads only the new bytes of the stored copy, trusts none of them, and leaves alone every
  * process that no rule applies to. Times are CLOCK_BOOTTIME. */
 #pragma once
-#include "trace/snapshot.h"
+#include "trace/store/snapshot.h"
 #include "trace/trigger/rule.h"
 
 #define SENTRY_RULES_MAX 64 /* that apply to one process */

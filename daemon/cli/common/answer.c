@@ -1,0 +1,169 @@
+#include "cli/common/answer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define EXACT_IN_DOUBLE (INT64_C(1) << 53)
+
+int answer_status(int r)
+{
+	if (r >= 0)
+		return EXIT_DONE;
+	log_error("cannot analyse the trace: %s (scratch files go to $TMPDIR, else /var/tmp)",
+		  strerror(-r));
+	return EXIT_FAILED;
+}
+
+void answer_print_place(const struct track *track)
+{
+	const struct process *process = track->process;
+
+	if (!process)
+		fputs("host", stdout);
+	else if (process->is_device)
+		fputs(TEXT_SAFE(process->name), stdout);
+	else
+		printf("%s %d", process->name.len ? TEXT_SAFE(process->name) : "pid",
+		       process->real_pid);
+
+	if (track->kind == TRACK_THREAD && !(process && track->real_tid == process->real_pid))
+		printf(", %s %d", track->name.len ? TEXT_SAFE(track->name) : "thread",
+		       track->real_tid);
+	else if (track->kind == TRACK_VIRTUAL && track->name.len)
+		printf(", %s", TEXT_SAFE(track->name));
+}
+
+void answer_add_place(cJSON *object, const struct track *track)
+{
+	json_add_str(object, "process", track->process ? track->process->name : STR("host"));
+	json_add_int(object, "pid", track->process ? track->process->real_pid : 0);
+	json_add_str(object, "thread", track->name);
+	json_add_int(object, "tid", track->kind == TRACK_THREAD ? track->real_tid : 0);
+}
+
+void answer_print_instance(const struct span_instance *instance, const struct replay *replay)
+{
+	struct buf args = { 0 };
+
+	fputs("in ", stdout);
+	answer_print_place(instance->track);
+	printf(" at %s%s", units_duration(instance->start_ns - replay->start_ns).text,
+	       instance->cut_short ? ", unfinished" : "");
+	args_format(&args, buf_str(&instance->args));
+	printf("%s%s\n", args.len ? ": " : "", TEXT_SAFE(buf_str(&args)));
+	buf_free(&args);
+}
+
+/* NULL for a value that JSON cannot hold exactly, which then goes as text. */
+static cJSON *plain_value(const struct arg *arg)
+{
+	char digits[24];
+
+	if (arg->type == ARG_BOOL)
+		return cJSON_CreateBool(arg->bits != 0);
+	if (arg->type == ARG_REAL && isfinite(arg->real))
+		return cJSON_CreateNumber(arg->real);
+	if (arg->type == ARG_JSON)
+		return cJSON_ParseWithLength(arg->text.text, arg->text.len);
+	if ((arg->type == ARG_UINT && arg->bits <= EXACT_IN_DOUBLE) ||
+	    (arg->type == ARG_INT && arg->integer >= -EXACT_IN_DOUBLE &&
+	     arg->integer <= EXACT_IN_DOUBLE)) {
+		snprintf(digits, sizeof(digits), "%" PRId64, arg->integer);
+		return cJSON_CreateRaw(digits);
+	}
+	return NULL;
+}
+
+void answer_add_args(cJSON *object, struct str args)
+{
+	struct buf text = { 0 };
+	struct arg arg;
+
+	while (args_next(&args, &arg)) {
+		cJSON *value = plain_value(&arg);
+
+		if (!value) {
+			text.len = 0;
+			args_format_value(&text, &arg);
+			value = json_new_str(buf_str(&text));
+		}
+		text.len = 0;
+		text_add_utf8(&text, arg.key);
+		cJSON_DeleteItemFromObjectCaseSensitive(object, buf_text(&text));
+		cJSON_AddItemToObject(object, buf_text(&text), value);
+	}
+	buf_free(&text);
+}
+
+void answer_add_instance(cJSON *object, const struct span_instance *instance,
+			 const struct replay *replay)
+{
+	json_add_int(object, "dur_ns", instance->dur_ns);
+	json_add_wide(object, "ts_ns", instance->start_ns);
+	json_add_int(object, "at_ns", instance->start_ns - replay->start_ns);
+	cJSON_AddBoolToObject(object, "finished", !instance->cut_short);
+	answer_add_place(object, instance->track);
+	answer_add_args(cJSON_AddObjectToObject(object, "args"), buf_str(&instance->args));
+}
+
+static void write_value(FILE *out, cJSON *value)
+{
+	char *text = cJSON_PrintUnformatted(value);
+
+	for (const char *at = text ? text : "null"; *at;) {
+		size_t len = strcspn(at, "<");
+
+		at += fwrite(at, 1, len, out) == len ? len : strlen(at);
+		if (*at) {
+			fputs("\\u003c", out);
+			at++;
+		}
+	}
+	cJSON_free(text);
+	cJSON_Delete(value);
+}
+
+static void close_list(struct answer_json *json)
+{
+	if (json->in_list)
+		fputs(json->has_row ? "\n ]" : "]", json->out);
+	json->in_list = json->has_row = false;
+}
+
+static void write_key(struct answer_json *json, const char *key)
+{
+	close_list(json);
+	fprintf(json->out, "%c\n \"%s\": ", json->has_member ? ',' : '{', key);
+	json->has_member = true;
+}
+
+void answer_json_member(struct answer_json *json, const char *key, cJSON *value)
+{
+	write_key(json, key);
+	write_value(json->out, value);
+}
+
+void answer_json_list(struct answer_json *json, const char *key)
+{
+	write_key(json, key);
+	fputc('[', json->out);
+	json->in_list = true;
+}
+
+void answer_json_row(struct answer_json *json, cJSON *row)
+{
+	fputs(json->has_row ? ",\n  " : "\n  ", json->out);
+	json->has_row = true;
+	write_value(json->out, row);
+}
+
+void answer_json_end(struct answer_json *json)
+{
+	close_list(json);
+	fputs("\n}\n", json->out);
+}

@@ -1,0 +1,48 @@
+#include "cli/common/live.h"
+
+#include "base/control.h"
+#include "base/log.h"
+#include "cli/common/export.h"
+#include "trace/decode/snapshot_load.h"
+
+static const char *why_empty(const cJSON *reply)
+{
+	if (!json_get_bool(reply, "recording"))
+		return "recording is stopped (start it with 'weft start')";
+	if (*json_get_text(reply, "categories", ""))
+		return "no program has emitted an event in the categories being recorded (see 'weft categories')";
+	return "no program that you may see has emitted an event since the buffer was last empty ('weft doctor --pid N' says why)";
+}
+
+int live_snapshot(int64_t since_ns, int *fd)
+{
+	return live_sample(since_ns, 0, fd);
+}
+
+int live_sample(int64_t since_ns, uint32_t newest, int *fd)
+{
+	cJSON *request = control_request("snapshot"), *reply;
+
+	json_add_wide(request, "since_ns", since_ns);
+	json_add_int(request, "newest", newest);
+
+	int status = control_ask(request, &reply, fd);
+	if (status)
+		return status;
+	export_request.why_empty = why_empty(reply);
+	cJSON_Delete(reply);
+	return EXIT_DONE;
+}
+
+int live_load(struct trace *trace, int fd)
+{
+	int r = snapshot_load(trace, fd);
+
+	if (r == -EBADMSG)
+		log_error(
+			"cannot read the daemon's snapshot (restart the daemon, if weft was upgraded)");
+	else if (r < 0)
+		log_error("cannot read the daemon's snapshot: %s (its buffer is intact; try again)",
+			  strerror(-r));
+	return r < 0 ? EXIT_FAILED : EXIT_DONE;
+}

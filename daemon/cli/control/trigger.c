@@ -1,0 +1,157 @@
+/* trigger.c - `weft trigger`: adds, lists and removes the daemon's rules. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/control.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/command.h"
+#include "cli/common/offers.h"
+#include "trace/trigger/rule.h"
+
+static bool as_json;
+static int64_t owner = -1;
+
+static const struct option_spec options[] = {
+	{ .type = OPTION_GROUP, .target = (void *)rule_options },
+	{ "json", 0, OPTION_FLAG, &as_json, NULL, "with list: print one JSON document" },
+	{ "user", 0, OPTION_COUNT, &owner, "UID", "with remove, for admins: that user's rule" },
+	{ 0 },
+};
+
+static int add(const char *name)
+{
+	const char *wrong = rule_complete(&rule_draft, name);
+	struct buf words = { 0 };
+
+	if (wrong) {
+		log_error("%s", wrong);
+		return EXIT_USAGE;
+	}
+
+	cJSON *request = control_request("trigger_add"), *reply;
+	cJSON_AddItemToObject(request, "rule", rule_to_json(&rule_draft));
+
+	int status = control_ask(request, &reply, NULL);
+	if (status)
+		return status;
+	rule_describe(&rule_draft, &words);
+	log_info("%s trigger %s: %s ('weft dumps' lists what it catches)",
+		 json_get_bool(reply, "replaced") ? "replaced" : "added", name, buf_text(&words));
+	if (!json_get_bool(reply, "recording"))
+		log_warning(
+			"recording is stopped, so it sees nothing (start it with 'weft start')");
+	if (*rule_draft.categories)
+		offers_check_filter(rule_draft.categories);
+	buf_free(&words);
+	cJSON_Delete(reply);
+	return EXIT_DONE;
+}
+
+static int remove_rule(const char *name)
+{
+	cJSON *request = control_request("trigger_remove");
+
+	json_add_str(request, "name", str_from(name));
+	if (owner >= 0)
+		json_add_int(request, "uid", owner);
+	return control_ask(request, NULL, NULL);
+}
+
+static struct units_text duration_of(const cJSON *rule, const char *key)
+{
+	return units_duration(json_get_int(rule, key, 0));
+}
+
+static void print_rule(const cJSON *rule, int width)
+{
+	printf("%-*s %6s %10s %8s %8s %8s %5" PRId64 "  %s", width,
+	       TEXT_SAFE(str_from(json_get_text(rule, "name", ""))),
+	       units_count(json_get_int(rule, "fired", 0)).text,
+	       units_count(json_get_int(rule, "suppressed", 0)).text,
+	       duration_of(rule, "before_ns").text, duration_of(rule, "after_ns").text,
+	       duration_of(rule, "cooldown_ns").text, json_get_int(rule, "keep", 0),
+	       TEXT_SAFE(str_from(json_get_text(rule, "description", ""))));
+	if (json_get(rule, "uid"))
+		printf(" (user %" PRId64 ")", json_get_int(rule, "uid", 0));
+	printf("%s%s\n", json_get_bool(rule, "configured") ? " (config file)" : "",
+	       json_get_bool(rule, "armed") ? "" : " (not armed)");
+}
+
+static void print_rules(const cJSON *reply)
+{
+	const cJSON *rules = json_get(reply, "triggers"), *rule;
+	int64_t missed = json_get_int(reply, "missed", 0);
+	int width = 4;
+
+	cJSON_ArrayForEach (rule, rules)
+		width = MAX(width, (int)strlen(json_get_text(rule, "name", "")));
+	if (cJSON_GetArraySize(rules))
+		printf("%-*s %6s %10s %8s %8s %8s %5s  %s\n", width, "NAME", "FIRED", "SUPPRESSED",
+		       "BEFORE", "AFTER", "COOLDOWN", "KEEP", "CONDITION");
+	else
+		log_info("there is no trigger (add one with 'weft trigger add')");
+	cJSON_ArrayForEach (rule, rules)
+		print_rule(rule, width);
+	if (missed)
+		log_warning("%s spans and counter values were too many to follow (narrow the rules "
+			    "with --categories or --process)",
+			    units_count(missed).text);
+}
+
+static int list(void)
+{
+	cJSON *reply;
+	int status = control_ask(control_request("trigger_list"), &reply, NULL);
+
+	if (status)
+		return status;
+	if (as_json)
+		json_print(reply);
+	else
+		print_rules(reply);
+	cJSON_Delete(reply);
+	return EXIT_DONE;
+}
+
+static int run(int argc, char **argv)
+{
+	const char *verb = argc ? argv[0] : "list";
+
+	if (argc <= 1 && !strcasecmp(verb, "list"))
+		return list();
+	if (argc == 2 && !strcasecmp(verb, "add") && owner < 0)
+		return add(argv[1]);
+	if (argc == 2 && !strcasecmp(verb, "remove"))
+		return remove_rule(argv[1]);
+
+	struct suggestion suggestion = { .typed = verb };
+	text_suggest(&suggestion, "add");
+	text_suggest(&suggestion, "list");
+	text_suggest(&suggestion, "remove");
+	if (suggestion.best && suggestion.distance)
+		log_error("unknown command 'trigger %s' (did you mean '%s'?)", verb,
+			  suggestion.best);
+	else
+		log_error(
+			"give 'add NAME CONDITION', 'list' or 'remove NAME [--user UID]' (see 'weft "
+			"trigger --help')");
+	return EXIT_USAGE;
+}
+
+const struct command command_trigger = {
+	.usage = { .command = "weft trigger",
+		   .operands = "add NAME | list | remove NAME",
+		   .summary = "have the daemon write a dump when something happens",
+		   .details =
+			   "A rule has one condition, and survives a restart. Adding a name again replaces its rule.\n"
+			   "In a NAME, '*' stands for any text, and letter case does not matter.",
+		   .examples =
+			   "weft trigger add slow --span request --longer-than 100ms\n"
+			   "weft trigger add stuck --span 'db.*' --open-for 10s --process api\n"
+			   "weft trigger add crash --dies --before 30s\n"
+			   "weft trigger add backlog --counter queue --above 1000 --cooldown 10m\n"
+			   "weft trigger list --json",
+		   .options = options },
+	.run = run,
+};

@@ -1,0 +1,135 @@
+/* report_json.c - `weft report --json`, which is also what the HTML page draws. */
+#include <math.h>
+
+#include "base/json.h"
+#include "cli/inspect/report.h"
+
+static void add_histogram(cJSON *list, const struct durations *durations)
+{
+	uint64_t counts[DURATIONS_OCTAVES];
+
+	durations_histogram(durations, counts);
+	for (unsigned i = 0; i <= durations_octave(durations->max_ns); i++) {
+		if (!counts[i])
+			continue;
+
+		cJSON *bar = json_add_row(list);
+		json_add_int(bar, "from_ns", i ? INT64_C(1) << i : 0);
+		json_add_int(bar, "count", counts[i]);
+	}
+}
+
+static cJSON *span_row(struct name_stats *span)
+{
+	struct durations *durations = &span->durations;
+	cJSON *row = cJSON_CreateObject();
+
+	json_add_str(row, "name", span->name);
+	json_add_int(row, "count", durations->count);
+	json_add_int(row, "total_ns", durations->total_ns);
+	json_add_int(row, "self_ns", span->self_ns);
+	json_add_int(row, "recursive_ns", span->recursive_ns);
+	json_add_int(row, "min_ns", durations->min_ns);
+	json_add_int(row, "p50_ns", durations_percentile(durations, 50));
+	json_add_int(row, "p90_ns", durations_percentile(durations, 90));
+	json_add_int(row, "p99_ns", durations_percentile(durations, 99));
+	json_add_int(row, "max_ns", durations->max_ns);
+	cJSON_AddBoolToObject(row, "exact", !durations->bucketed);
+	json_add_int(row, "unfinished", span->cut_short);
+	json_add_int(row, "async", span->async);
+	add_histogram(cJSON_AddArrayToObject(row, "histogram"), durations);
+	return row;
+}
+
+static cJSON *instance_row(const struct report_instance *instance, const struct replay *replay)
+{
+	cJSON *row = cJSON_CreateObject();
+
+	json_add_str(row, "name", instance->name);
+	answer_add_instance(row, instance->span, replay);
+	return row;
+}
+
+static void add_value(cJSON *row, const char *key, long double value)
+{
+	if (fabsl(value) <= INT64_MAX && value == truncl(value))
+		json_add_int(row, key, (int64_t)value);
+	else
+		cJSON_AddNumberToObject(row, key, (double)value);
+}
+
+static cJSON *counter_row(const struct counter_stats *counter)
+{
+	const struct track *track = counter->track;
+	cJSON *row = cJSON_CreateObject();
+
+	json_add_str(row, "name", track->name);
+	json_add_str(row, "unit", track->unit);
+	answer_add_place(row, track->parent ? track->parent
+					    : &(struct track){ .process = track->process });
+	json_add_int(row, "count", counter->count);
+	add_value(row, "min", counter->min);
+	add_value(row, "mean", counter->sum / counter->count);
+	add_value(row, "max", counter->max);
+	add_value(row, "last", counter->last);
+	return row;
+}
+
+static cJSON *instant_row(const struct name_stats *instant)
+{
+	cJSON *row = cJSON_CreateObject();
+
+	json_add_str(row, "name", instant->name);
+	json_add_int(row, "count", instant->instants);
+	return row;
+}
+
+static void add_summary(const struct stats *stats, struct answer_json *json)
+{
+	static const char *const keys[] = { "events", "repairs", "processes", "notes" };
+	const struct replay *replay = &stats->replay;
+	cJSON *summary = replay_summary(replay), *totals = cJSON_CreateObject();
+
+	json_add_int(totals, "duration_ns", replay->end_ns - replay->start_ns);
+	json_add_int(totals, "spans", stats->span_count);
+	json_add_int(totals, "span_names", stats->spans.len);
+	json_add_int(totals, "kernel_span_names", stats->kernel_spans.len);
+	json_add_int(totals, "counters", stats->counters.len);
+	json_add_int(totals, "instant_names", stats->instants.len);
+	json_add_int(totals, "samples", stats->samples);
+	json_add_int(totals, "processes", replay->processes);
+	json_add_int(totals, "threads", replay->threads);
+	answer_json_member(json, "totals", totals);
+	for (size_t i = 0; i < COUNT_OF(keys); i++)
+		answer_json_member(json, keys[i], cJSON_DetachItemFromObject(summary, keys[i]));
+	cJSON_Delete(summary);
+}
+
+static void add_spans(struct answer_json *json, const char *key, const struct name_list *spans,
+		      size_t rows)
+{
+	answer_json_list(json, key);
+	for (size_t i = 0; i < MIN(spans->len, rows); i++)
+		answer_json_row(json, span_row(spans->items[i]));
+}
+
+void report_add_json(const struct report *report, struct answer_json *json)
+{
+	const struct stats *stats = &report->stats;
+
+	add_summary(stats, json);
+	answer_json_list(json, "caveats");
+	for (size_t i = 0; i < report->caveats.len; i++)
+		answer_json_row(json, cJSON_CreateString(report->caveats.items[i]));
+	add_spans(json, "spans", &stats->spans, report->rows);
+	add_spans(json, "kernel_spans", &stats->kernel_spans, report->rows);
+	answer_json_list(json, "slowest");
+	for (size_t i = 0; i < report->slowest.len; i++)
+		answer_json_row(json, instance_row(&report->slowest.items[i], &stats->replay));
+	answer_json_list(json, "counters");
+	for (size_t i = 0; i < MIN(stats->counters.len, report->rows); i++)
+		answer_json_row(json, counter_row(stats->counters.items[i]));
+	answer_json_list(json, "instants");
+	for (size_t i = 0; i < MIN(stats->instants.len, report->rows); i++)
+		answer_json_row(json, instant_row(stats->instants.items[i]));
+}

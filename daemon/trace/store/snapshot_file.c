@@ -1,0 +1,44 @@
+#include "trace/store/snapshot_file.h"
+
+#include "base/file.h"
+
+static void put_bytes(struct snapshot_file *file, const void *bytes, size_t size)
+{
+	if (!file->error)
+		file->error = file_write_at(file->fd, bytes, size, file->size);
+	file->size += (off_t)size;
+}
+
+void snapshot_file_put(struct snapshot_file *file, const struct stored *head, const void *body)
+{
+	put_bytes(file, head, stored_head_size(head->kind));
+	put_bytes(file, body, body ? stored_size(head) : 0);
+}
+
+void snapshot_file_copy(struct snapshot_file *file, const struct stored *head, struct pages *pages,
+			const struct extent *extent)
+{
+	/* A head that is the item's own goes in one write with its body. */
+	size_t own = extent->head == head ? 0 : stored_head_size(head->kind);
+	size_t rest = stored_head_size(head->kind) + stored_size(head) - own;
+
+	put_bytes(file, head, own);
+	if (!file->error)
+		file->error =
+			pages_copy_out(pages, extent, own, rest,
+				       (struct place){ .fd = file->fd, .offset = file->size });
+	file->size += (off_t)rest;
+}
+
+int snapshot_file_end(struct snapshot_file *file, uint64_t lost, const struct clock_table *clock,
+		      int64_t end_ns)
+{
+	struct stored window = { .kind = STORED_WINDOW,
+				 .size = clock->len * sizeof(*clock->points),
+				 .window = { STORED_VERSION, end_ns } };
+
+	if (lost)
+		snapshot_file_put(file, &(struct stored){ STORED_USER, .user.lost = lost }, NULL);
+	snapshot_file_put(file, &window, clock->points);
+	return file->error;
+}
