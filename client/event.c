@@ -1,32 +1,30 @@
 /* event.c - the fast path: what the macros call while their category is on.
- * It makes no call of its own unless an argument is a string, or there is no cycle counter. */
+ *
+ * Each kind of event has up to three tries. The bare one has no arguments and reads the cycle
+ * counter, so it calls nothing and saves no register. The full one takes arguments and any clock.
+ * What neither can do goes to thread.c. */
 #include "thread.h"
 
 #define FAST static inline __attribute__((always_inline))
+#define FULL __attribute__((noinline))
 
 /* Returns the thread, marked busy, if nothing has changed since its last event. */
-FAST struct thread *enter(void)
+FAST struct thread *enter(bool bare)
 {
 	struct thread *thread = weft_tls.thread;
 
 	if (UNLIKELY(!thread || weft_tls.busy))
 		return NULL;
-	weft_tls.busy = (uintptr_t)__builtin_dwarf_cfa();
-	/* The fences keep the compiler from moving any of the event outside the mark. */
-	atomic_signal_fence(memory_order_seq_cst);
-	if (LIKELY(thread->pool == pool_current() &&
-		   thread->generation ==
-			   __atomic_load_n(__atomic_load_n(&weft_generation, __ATOMIC_RELAXED),
-					   __ATOMIC_RELAXED)))
+	busy_set(&weft_tls.busy, (uintptr_t)__builtin_dwarf_cfa());
+	if (LIKELY(thread_is_current(thread) && (!bare || thread->reads_counter)))
 		return thread;
-	weft_tls.busy = 0;
+	thread_leave();
 	return NULL;
 }
 
-FAST void leave(void)
+FAST uint64_t now(const struct thread *thread, bool bare)
 {
-	atomic_signal_fence(memory_order_seq_cst);
-	weft_tls.busy = 0;
+	return bare ? wire_counter() : thread_now(thread);
 }
 
 /* Acquire: pairs with the release in names.c, so the record is published after its name. */
@@ -58,105 +56,115 @@ static COLD weft_span write_slowly(weft_site *site, uint32_t type, uint64_t valu
 	return weft_thread_write(site, &record);
 }
 
-FAST weft_span begin(weft_site *site, const weft_arg *args)
+FAST bool try_begin(weft_site *site, const weft_arg *args, bool bare, weft_span *span)
 {
 	struct encoder_record record = record_of(site, WIRE_BEGIN, 0, args);
-	struct thread *thread = enter();
+	struct thread *thread = enter(bare);
 
-	if (LIKELY(thread)) {
-		if (LIKELY(take_ticket(thread, site, &record.id) &&
-			   thread->encoder.depth < WIRE_DEPTH_MAX &&
-			   encoder_write(&thread->encoder, record, thread_now(thread)))) {
-			weft_span span = thread_issue_token(thread);
+	if (UNLIKELY(!thread))
+		return false;
 
-			leave();
-			return span;
-		}
-		leave();
-	}
-	return write_slowly(site, WIRE_BEGIN, 0, args);
+	bool written = take_ticket(thread, site, &record.id) &&
+		       thread->encoder.depth < WIRE_DEPTH_MAX &&
+		       encoder_write(&thread->encoder, record, now(thread, bare));
+	if (LIKELY(written))
+		*span = thread_issue_token(thread);
+	thread_leave();
+	return LIKELY(written);
+}
+
+FULL weft_span weft_site_begin_with(weft_site *site, const weft_arg *args)
+{
+	weft_span span;
+
+	return try_begin(site, args, false, &span) ? span : write_slowly(site, WIRE_BEGIN, 0, args);
 }
 
 weft_span weft_site_begin(weft_site *site)
 {
-	return begin(site, NULL);
+	weft_span span;
+
+	return try_begin(site, NULL, true, &span) ? span : weft_site_begin_with(site, NULL);
 }
 
-weft_span weft_site_begin_with(weft_site *site, const weft_arg *args)
-{
-	return begin(site, args);
-}
-
-FAST void end(weft_span span, const weft_arg *args)
+FAST bool try_end(weft_span span, const weft_arg *args, bool bare)
 {
 	struct encoder_record record = {
 		.type = WIRE_END, .args = args, .own_keys = true, .events = 1
 	};
-	struct thread *thread = enter();
+	struct thread *thread = enter(bare);
 
-	if (LIKELY(thread)) {
-		struct encoder *encoder = &thread->encoder;
-		bool written = encoder->depth &&
-			       encoder->frames[encoder->depth - 1].token == span &&
-			       encoder_write(encoder, record, thread_now(thread));
+	if (UNLIKELY(!thread))
+		return false;
 
-		leave();
-		if (LIKELY(written))
-			return;
-	}
-	weft_thread_end(span, args);
+	struct encoder *encoder = &thread->encoder;
+	bool written = encoder->depth && encoder->frames[encoder->depth - 1].token == span &&
+		       encoder_write(encoder, record, now(thread, bare));
+	thread_leave();
+	return LIKELY(written);
+}
+
+FULL void weft_site_end_with(weft_span span, const weft_arg *args)
+{
+	if (!try_end(span, args, false))
+		weft_thread_end(span, args);
 }
 
 void weft_site_end(weft_span span)
 {
-	end(span, NULL);
+	if (!try_end(span, NULL, true))
+		weft_site_end_with(span, NULL);
 }
 
-void weft_site_end_with(weft_span span, const weft_arg *args)
+/* A CPU can read its counter before an earlier load has returned, which would put a receipt ahead
+ * of its sending. That this thread used the id last proves nothing: a reply may carry it too. */
+FAST bool may_answer_another_thread(const weft_site *site)
 {
-	end(span, args);
+	const uint64_t answers = 1ULL << WEFT_KIND_ASYNC_END | 1ULL << WEFT_KIND_FLOW_STEP |
+				 1ULL << WEFT_KIND_FLOW_IN | 1ULL << WIRE_KIND_CHAIN_IN;
+
+	return answers >> (site->kind & 63) & 1 &&
+	       (site->kind != WEFT_KIND_ASYNC_END ||
+		atomic_load_explicit(&weft_threads_seen, memory_order_relaxed) > 1);
+}
+
+FAST bool try_emit(weft_site *site, uint32_t type, uint64_t value, const weft_arg *args, bool bare)
+{
+	struct encoder_record record = record_of(site, type | WIRE_HAS_VALUE, value, args);
+	/* An event that brings its own time need not read the clock. */
+	bool timed = args && args->type == WEFT_TYPE_AT;
+	struct thread *thread = enter(bare);
+
+	if (UNLIKELY(!thread))
+		return false;
+
+	bool written = take_ticket(thread, site, &record.id);
+	if (!timed && may_answer_another_thread(site))
+		wire_await_loads();
+	written = written && encoder_write(&thread->encoder, record,
+					   timed ? thread->encoder.base : now(thread, bare));
+	thread_leave();
+	return LIKELY(written);
+}
+
+static FULL void emit_with(weft_site *site, uint32_t type, uint64_t value, const weft_arg *args)
+{
+	if (!try_emit(site, type, value, args, false))
+		write_slowly(site, type | WIRE_HAS_VALUE, value, args);
 }
 
 FAST void emit(weft_site *site, uint32_t type, uint64_t value, const weft_arg *args)
 {
-	struct encoder_record record = record_of(site, type, value, args);
-	struct thread *thread = enter();
-
-	if (LIKELY(thread)) {
-		/* A whole span brings its own time, so it need not read the clock. */
-		bool timed = args && args->type == WEFT_TYPE_AT;
-		bool written = take_ticket(thread, site, &record.id) &&
-			       encoder_write(&thread->encoder, record,
-					     timed ? thread->encoder.base
-						   : thread_now_for(thread, site, value));
-
-		leave();
-		if (LIKELY(written))
-			return;
-	}
-	write_slowly(site, type, value, args);
-}
-
-static __attribute__((noinline)) void emit_with(weft_site *site, uint32_t type, uint64_t value,
-						const weft_arg *args)
-{
-	emit(site, type | WIRE_HAS_VALUE, value, args);
+	if (args || !try_emit(site, type, value, NULL, true))
+		emit_with(site, type, value, args);
 }
 
 void weft_site_emit(weft_site *site, uint64_t value, const weft_arg *args)
 {
-	if (args)
-		emit_with(site, WIRE_EVENT, value, args);
-	else
-		emit(site, WIRE_EVENT | WIRE_HAS_VALUE, value, NULL);
+	emit(site, WIRE_EVENT, value, args);
 }
 
 void weft_site_emit_real(weft_site *site, double value, const weft_arg *args)
 {
-	uint64_t bits = weft_arg_real(NULL, value).as.bits;
-
-	if (args)
-		emit_with(site, WIRE_REAL, bits, args);
-	else
-		emit(site, WIRE_REAL | WIRE_HAS_VALUE, bits, NULL);
+	emit(site, WIRE_REAL, weft_arg_real(NULL, value).as.bits, args);
 }

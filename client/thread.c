@@ -1,7 +1,6 @@
 #include "thread.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -16,7 +15,7 @@
 
 __thread struct thread_local_state weft_tls;
 
-static _Atomic uint32_t serials;
+_Atomic uint32_t weft_threads_seen;
 static pthread_key_t exit_key;
 static _Atomic bool has_exit_key;
 
@@ -118,7 +117,7 @@ static void lose(struct thread *thread, uint64_t events)
 static void join(struct thread *thread, struct pool *pool)
 {
 	if (weft_tls.serial_epoch != pool->epoch) {
-		weft_tls.serial = atomic_fetch_add(&serials, 1) + 1;
+		weft_tls.serial = atomic_fetch_add(&weft_threads_seen, 1) + 1;
 		weft_tls.serial_epoch = pool->epoch;
 	}
 	thread->encoder.chunk = NULL;
@@ -135,10 +134,7 @@ static void join(struct thread *thread, struct pool *pool)
 /* Catches up with a fork, a new daemon, new settings or a new chain. */
 static bool synchronise(struct thread *thread)
 {
-	if (thread->pool && thread->pool == pool_current() &&
-	    thread->generation ==
-		    __atomic_load_n(__atomic_load_n(&weft_generation, __ATOMIC_RELAXED),
-				    __ATOMIC_RELAXED))
+	if (thread->pool && thread_is_current(thread))
 		return true;
 
 	struct settings settings = weft_state_read(NULL);
@@ -162,10 +158,9 @@ static bool synchronise(struct thread *thread)
 
 static COLD bool try_put(struct thread *thread, const struct encoder_record *record)
 {
-	/* Ordered, in case this answers an event on another thread. */
-	bool may_answer = (record->type & WIRE_TYPE_MASK) == WIRE_EVENT;
-	uint64_t now =
-		may_answer && thread->reads_counter ? wire_counter_ordered() : thread_now(thread);
+	wire_await_loads(); /* in case this answers another thread */
+
+	uint64_t now = thread_now(thread);
 
 	/* The time outgrows its field about once a second, however quiet the thread is. */
 	if ((now - thread->encoder.base) >> WIRE_TIME_BITS)
@@ -210,24 +205,13 @@ static void note_repair(struct thread *thread, enum wire_repair repair, uint8_t 
 /* Returns false inside a signal handler that interrupted an event. */
 static bool enter(uintptr_t frame)
 {
-	stack_t alternate;
-
-	/* A handler runs much deeper on the stack, or on its own. Otherwise the mark is stale: a
-	 * handler left by longjmp(), and the event that it interrupted will never go on. */
-	if (weft_tls.busy && (frame + SIGNAL_FRAME_MIN < weft_tls.busy ||
-			      sigaltstack(NULL, &alternate) < 0 || alternate.ss_flags & SS_ONSTACK))
+	if (busy_is_interrupted(weft_tls.busy, frame + SIGNAL_FRAME_MIN))
 		return false;
+	/* The event that left a stale mark will never go on. */
 	if (weft_tls.busy && weft_tls.thread)
 		weft_tls.thread->encoder.limit = 0;
-	weft_tls.busy = frame;
-	atomic_signal_fence(memory_order_seq_cst);
+	busy_set(&weft_tls.busy, frame);
 	return true;
-}
-
-static void leave(void)
-{
-	atomic_signal_fence(memory_order_seq_cst);
-	weft_tls.busy = 0;
 }
 
 static weft_span write_entered(weft_site *site, struct encoder_record record)
@@ -254,7 +238,7 @@ weft_span weft_thread_write(weft_site *site, const struct encoder_record *record
 
 	if (enter((uintptr_t)__builtin_frame_address(0))) {
 		span = write_entered(site, *record);
-		leave();
+		thread_leave();
 	} else {
 		lose(weft_tls.thread, record->events);
 	}
@@ -294,7 +278,7 @@ void weft_thread_end(weft_span span, const weft_arg *args)
 
 	if (span != TOKEN_DROPPED && enter((uintptr_t)__builtin_frame_address(0))) {
 		end_entered(span, args);
-		leave();
+		thread_leave();
 	} else {
 		lose(weft_tls.thread, 1);
 	}
@@ -337,8 +321,7 @@ static void on_thread_exit(void *state)
 	struct thread *thread = state;
 	int saved_errno = errno;
 
-	weft_tls.busy = (uintptr_t)__builtin_frame_address(0);
-	atomic_signal_fence(memory_order_seq_cst);
+	busy_set(&weft_tls.busy, (uintptr_t)__builtin_frame_address(0));
 	bool held = has_chunk(thread);
 	weft_tls.thread = NULL;
 	atomic_signal_fence(memory_order_seq_cst);
@@ -352,7 +335,7 @@ static void on_thread_exit(void *state)
 	if (thread->hit_pool && thread->hit_pool == pool_current())
 		atomic_fetch_and(&thread->hit_pool->owned_shards, ~(1U << thread->hit_shard));
 	weft_sys_free(thread, sizeof(*thread));
-	leave();
+	thread_leave();
 	errno = saved_errno;
 }
 

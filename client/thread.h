@@ -4,6 +4,7 @@
 #include <weft.h>
 #include <weft_encode.h>
 
+#include "busy.h"
 #include "pool.h"
 
 /* A span's token: the low bits of its pool's epoch and its thread's serial, a count, its depth. */
@@ -11,8 +12,6 @@
 #define TOKEN_SERIAL_SHIFT 40
 #define TOKEN_EPOCH_SHIFT 56
 #define TOKEN_DROPPED UINT64_C(0xff) /* its begin was counted as lost, and its end will be */
-
-#define THREAD_STARTED 64
 
 struct thread {
 	/* The fast path applies while both of these are current. */
@@ -23,8 +22,6 @@ struct thread {
 	uint64_t token_base;
 	struct encoder encoder;
 
-	/* The ids of the latest flows and async spans that it started, by their hash. */
-	uint64_t started[THREAD_STARTED];
 	/* Its own shard of hotness counters, if `hit_pool` is current. */
 	struct pool *hit_pool;
 	uint64_t *hit_sums;
@@ -41,8 +38,7 @@ struct thread {
 /* Kept small: a library that is loaded late gets only a few hundred bytes of this model. */
 struct thread_local_state {
 	struct thread *thread;
-	/* The stack address of the event being written, or 0: how a signal handler knows. */
-	uintptr_t busy;
+	uintptr_t busy; /* while an event is being written */
 	uint32_t serial, serial_epoch;
 	uint32_t dormant_generation; /* for site.c, while there is no daemon */
 	uint32_t countdown, checks_this_tick;
@@ -53,32 +49,26 @@ struct thread_local_state {
 extern __thread __attribute__((tls_model("initial-exec"),
 			       visibility("hidden"))) struct thread_local_state weft_tls;
 
+/* How many threads have ever written an event. */
+extern __attribute__((visibility("hidden"))) _Atomic uint32_t weft_threads_seen;
+
+static inline bool thread_is_current(const struct thread *thread)
+{
+	return thread->pool == pool_current() &&
+	       thread->generation ==
+		       __atomic_load_n(__atomic_load_n(&weft_generation, __ATOMIC_RELAXED),
+				       __ATOMIC_RELAXED);
+}
+
+static inline void thread_leave(void)
+{
+	busy_clear(&weft_tls.busy);
+}
+
 static inline uint64_t thread_now(const struct thread *thread)
 {
 	return LIKELY(thread->reads_counter) ? wire_counter()
 					     : (uint64_t)wire_clock_ns(CLOCK_MONOTONIC);
-}
-
-/* The time for an event that may answer one on another thread. A CPU can read its counter before an
- * earlier load has returned, which would put a receipt ahead of its sending. Waiting for the load
- * doubles the cost, so a thread that answers itself does not. */
-static inline uint64_t thread_now_for(struct thread *thread, const weft_site *site, uint64_t id)
-{
-	const uint64_t starts = 1ULL << WEFT_KIND_ASYNC_BEGIN | 1ULL << WEFT_KIND_FLOW_OUT;
-	const uint64_t answers = 1ULL << WEFT_KIND_ASYNC_END | 1ULL << WEFT_KIND_FLOW_STEP |
-				 1ULL << WEFT_KIND_FLOW_IN | 1ULL << WIRE_KIND_CHAIN_IN;
-	uint64_t kind = 1ULL << (site->kind & 63);
-
-	if (kind & (starts | answers)) {
-		uint64_t *started =
-			&thread->started[(id * 0x9e3779b97f4a7c15 >> 32) % THREAD_STARTED];
-		bool foreign = kind & answers && *started != ~id;
-
-		*started = kind & starts ? ~id : 0;
-		if (foreign && thread->reads_counter)
-			return wire_counter_ordered();
-	}
-	return thread_now(thread);
 }
 
 /* For the span that was just pushed. */

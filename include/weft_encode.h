@@ -37,8 +37,9 @@ struct encoder {
 
 /* One record. `type` includes WIRE_HAS_VALUE where that is wanted. */
 struct encoder_record {
-	uint32_t type, id;
+	uint32_t type;
 	uint64_t value;
+	uint32_t id; /* not beside `type`: GCC would compare the two as one word, through memory */
 	const weft_arg *args; /* or NULL */
 	bool own_keys;
 	uint8_t events; /* how many it counts as */

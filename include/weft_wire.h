@@ -337,11 +337,10 @@ static inline uint64_t wire_counter(void)
 	return __builtin_ia32_rdtsc();
 }
 
-/* Not read until all earlier loads are done, so a receipt never precedes its sending. */
-static inline uint64_t wire_counter_ordered(void)
+/* Keeps a later wire_counter() from running ahead of the loads that led here. */
+static inline void wire_await_loads(void)
 {
 	__builtin_ia32_lfence();
-	return wire_counter();
 }
 #elif defined(__aarch64__)
 #define WIRE_COUNTER_SOURCE "arch_sys_counter"
@@ -353,10 +352,9 @@ static inline uint64_t wire_counter(void)
 	return ticks;
 }
 
-static inline uint64_t wire_counter_ordered(void)
+static inline void wire_await_loads(void)
 {
 	__asm__ volatile("isb" ::: "memory");
-	return wire_counter();
 }
 #else
 #define WIRE_COUNTER_SOURCE "none"
@@ -365,11 +363,16 @@ static inline uint64_t wire_counter(void)
 	return (uint64_t)wire_clock_ns(CLOCK_MONOTONIC);
 }
 
-static inline uint64_t wire_counter_ordered(void)
+static inline void wire_await_loads(void)
 {
-	return wire_counter();
 }
 #endif
+
+static inline uint64_t wire_counter_ordered(void)
+{
+	wire_await_loads();
+	return wire_counter();
+}
 
 _Static_assert(sizeof(struct wire_config) == 8064, "released layout");
 _Static_assert(sizeof(struct wire_state) == 128 + 2 * 8064, "released layout");

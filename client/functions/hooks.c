@@ -5,12 +5,12 @@
  * below the stack's top. */
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <weft_wire.h>
 
+#include "busy.h"
 #include "places.h"
 
 #define HOOK __attribute__((visibility("default"), no_instrument_function))
@@ -40,24 +40,13 @@ static pthread_key_t exit_key; /* plus 1, since 0 is a key */
 void __cyg_profile_func_enter(void *function, void *return_address);
 void __cyg_profile_func_exit(void *function, void *return_address);
 
-/* Calls in a signal handler that interrupts a hook are left out. Such a handler is deeper on the
- * stack, unless it has its own, or has jumped out and left the mark behind. */
+/* Calls in a signal handler that interrupts a hook are left out. */
 static inline bool enter(uintptr_t stack)
 {
-	stack_t alternate;
-
-	if (!LIKELY(!thread.busy) && (stack < thread.busy || sigaltstack(NULL, &alternate) < 0 ||
-				      alternate.ss_flags & SS_ONSTACK))
+	if (!LIKELY(!thread.busy) && busy_is_interrupted(thread.busy, stack))
 		return false;
-	thread.busy = stack;
-	atomic_signal_fence(memory_order_seq_cst);
+	busy_set(&thread.busy, stack);
 	return true;
-}
-
-static inline void leave(void)
-{
-	atomic_signal_fence(memory_order_seq_cst);
-	thread.busy = 0;
 }
 
 static __attribute__((noinline)) void report_if_long(const struct call *call)
@@ -160,7 +149,7 @@ HOOK void __cyg_profile_func_enter(void *function, void *return_address)
 		}
 		thread.calls[thread.depth++] = call;
 	}
-	leave();
+	busy_clear(&thread.busy);
 }
 
 HOOK void __cyg_profile_func_exit(void *function, void *return_address)
@@ -187,7 +176,7 @@ HOOK void __cyg_profile_func_exit(void *function, void *return_address)
 		}
 	}
 	end_down_to(found);
-	leave();
+	busy_clear(&thread.busy);
 }
 
 static void on_thread_exit(void *calls)
@@ -198,7 +187,7 @@ static void on_thread_exit(void *calls)
 	munmap(calls, thread.capacity * sizeof(struct call));
 	thread.calls = NULL;
 	thread.depth = thread.capacity = 0;
-	leave();
+	busy_clear(&thread.busy);
 }
 
 /* The parent's calls are the parent's to report. */

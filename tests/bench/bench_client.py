@@ -16,9 +16,8 @@ FORMS: list[tuple[str, str, int, Optional[float]]] = [
     ("dynamic", "span with a run-time name", 2, None),
     ("instant", "instant", 1, None),
     ("counter", "counter", 1, 1.4),
-    ("async", "async event, begun and ended on one thread", 1, 1.5),
-    ("flow", "flow event, out and in on one thread", 1, 1.5),
-    ("arrival", "flow or async event that answers another thread", 1, 1.5),
+    ("async", "async begin or end, with one tracing thread", 1, 1.5),
+    ("departure", "flow out", 1, 1.5),
     ("timed", "event with its own time, on a track", 1, 1.5),
     ("request", "new chain, span, child and traceparent", 3, None),
     ("hit", "WEFT_HIT", 0, 0.5),
@@ -41,14 +40,24 @@ def in_reads(bench: Bench, name: str, ns: float, at_most: Optional[float] = None
     bench.record(name, ns / bench.clock_ns, "clock reads", at_most, note=f"{ns:.3g} ns")
 
 
+def record_answer(bench: Bench, ns: float) -> None:
+    """An event that may answer another thread must wait for earlier loads to read the clock."""
+    name = "flow in, or async end among threads"
+    bare_ns = float(bench.run("clock_cost", "ordered").stdout)
+    reads, best = ns / bench.clock_ns, bare_ns / bench.clock_ns
+    bench.record(name, reads, "clock reads", 1.5, note=f"{ns:.3g} ns", best=best)
+    bench.record("the same, against a bare ordered read", ns / bare_ns, "x", 1.6)
+
+
 def measure_forms(bench: Bench, pid: int) -> float:
     """Returns the cost of a span."""
     # In turns, so that a busy moment of the machine favours none of them.
-    timed = [(form, events) for form, _, events, _ in FORMS] + [("chained", 2)]
+    timed = [(form, events) for form, _, events, _ in FORMS] + [("chained", 2), ("arrival", 1)]
     rounds = [{form: cost_ns(bench, form, events) for form, events in timed} for _ in range(3)]
     costs = {form: min(times[form] for times in rounds) for form, _ in timed}
     for form, name, _, target in FORMS:
         in_reads(bench, name, costs[form], target)
+    record_answer(bench, costs["arrival"])
     shared_ns = cost_ns(bench, "hit", 0, threads=2)
     in_reads(bench, "WEFT_HIT, two threads on one counter", shared_ns, 0.5)
     bench.record("span in a chain", costs["chained"] / costs["span"], "x plain", 1.15)
@@ -109,11 +118,14 @@ def measure_peers(bench: Bench, span_ns: float, rate: float) -> None:
         lttng = Lttng(bench)
         try:
             peer_ns, peer_rate = lttng.record(1, COUNT // 4)[0], lttng.record(8, COUNT // 20)[1]
+            with_ids_ns = lttng.record(1, COUNT // 4, with_ids=True)[0]
         finally:
             lttng.close()
         in_reads(bench, "LTTng-UST span", peer_ns)
-        note = f"two bare clock reads would be {peer_ns / bench.clock_ns / 2:.2g}x"
-        bench.record("span, against LTTng-UST", peer_ns / span_ns, "x faster", None, 8, note)
+        in_reads(bench, "LTTng-UST span, with pid and tid", with_ids_ns)
+        best = peer_ns / bench.clock_ns / 2
+        bench.record("span, against LTTng-UST", peer_ns / span_ns, "x faster", None, 8, best=best)
+        bench.record("span, against LTTng-UST with pid and tid", with_ids_ns / span_ns, "x faster")
         note = f"LTTng: {peer_rate / 1e6:.3g} M events/s"
         bench.record("8 processes, against LTTng-UST", rate / peer_rate, "x faster", None, 8, note)
     if bench.has_peer("uftrace"):

@@ -1,5 +1,7 @@
-/* clock_cost.c - prints what one bare clock read costs, in ns: the unit of the speed targets. */
+/* clock_cost.c - prints what one bare clock read costs, in ns: the unit of the speed targets.
+ * With any argument, each read first waits for earlier loads. */
 #include <stdio.h>
+#include <weft_wire.h>
 
 #include "base/mem.h"
 #include "base/units.h"
@@ -20,15 +22,18 @@ static inline void read_clock(void)
 #endif
 }
 
-int main(void)
+int main(int argc, __attribute__((unused)) char **argv)
 {
 	int64_t best_ns = INT64_MAX;
 
 	for (int round = 0; round < ROUNDS; round++) {
 		int64_t start_ns = units_now_ns(CLOCK_MONOTONIC);
 
-		for (int i = 0; i < READS; i++)
+		for (int i = 0; i < READS; i++) {
+			if (argc > 1)
+				wire_await_loads();
 			read_clock();
+		}
 
 		int64_t took_ns = units_now_ns(CLOCK_MONOTONIC) - start_ns;
 		best_ns = MIN(best_ns, took_ns);

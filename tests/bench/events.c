@@ -84,7 +84,12 @@ static void flows(long count)
 	}
 }
 
-/* As if each came from another thread. */
+static void departures(long count)
+{
+	for (long i = 0; i < count; i++)
+		WEFT_FLOW_OUT("bench", i);
+}
+
 static void arrivals(long count)
 {
 	for (long i = 0; i < count; i++)
@@ -162,6 +167,7 @@ static const struct form {
 	{ "counter", counters },
 	{ "async", asyncs },
 	{ "flow", flows },
+	{ "departure", departures },
 	{ "arrival", arrivals },
 	{ "timed", timed },
 	{ "hit", hits },

@@ -61,12 +61,17 @@ class Lttng:
         while subprocess.run(probe, env=bench.env, capture_output=True).returncode:
             time.sleep(0.1)
 
-    def record(self, processes: int, spans: int) -> tuple[float, float]:
-        """Returns the ns of one span, and the events a second that reached the disk."""
+    def record(self, processes: int, spans: int, with_ids: bool = False) -> tuple[float, float]:
+        """Returns the ns of one span, and the events a second that reached the disk.
+
+        Only `with_ids` do its events say which process and thread wrote them, as weft's do.
+        """
         run, output = self.bench.run, self.bench.tmp / "lttng-trace"
         run("lttng", "-n", "create", "bench", f"--output={output}")
         run("lttng", "enable-channel", "-u", "--subbuf-size=8M", "--num-subbuf=16", "large")
         run("lttng", "enable-event", "-u", "-c", "large", "bench:*")
+        if with_ids:
+            run("lttng", "add-context", "-u", "-c", "large", "-t", "vpid", "-t", "vtid")
         run("lttng", "start")
         start = time.monotonic()
         children = [self.bench.spawn(self.program, spans) for _ in range(processes)]

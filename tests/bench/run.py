@@ -22,12 +22,14 @@ Each module gets a Bench of its own:
     best_of(n, *command)    the Cost of the quickest of n runs
     spawn(*command)     starts a process, which is killed when the module ends
     cpu_s(pid), rss_mib(pid)    of a running process
-    record(name, value, unit, at_most=, at_least=, note=)    one row; the target is optional
+    record(name, value, unit, at_most=, at_least=, note=, best=)    one row; the target is optional.
+                        `best` is what doing nothing but the unavoidable measured in this run
     has_peer(program)   whether it is installed; if not, a row says so
     missing(name, why)  such a row, for a peer that is no program
 
 The table is also saved as bench.json in the build folder. The exit status is 1 if a target was
-missed or a module failed.
+missed or a module failed. A target that even `best` misses is marked as out of reach instead;
+give such a row a second one that holds it close to `best`.
 """
 
 import importlib
@@ -129,15 +131,20 @@ class Bench:
         at_most: Optional[float] = None,
         at_least: Optional[float] = None,
         note: str = "",
+        best: Optional[float] = None,
     ) -> None:
-        limits = []
-        if at_least is not None:
-            limits.append((f">= {number(at_least)}", value >= at_least))
-        if at_most is not None:
-            limits.append((f"<= {number(at_most)}", value <= at_most))
-        verdict = "met" if all(met for _, met in limits) else "MISSED"
-        target = ", ".join(text for text, _ in limits)
-        self._rows.append(Row(name, value, unit, target, verdict if limits else "", note))
+        def meets(figure: float) -> bool:
+            return (at_least is None or figure >= at_least) and (
+                at_most is None or figure <= at_most
+            )
+
+        limits = ((">=", at_least), ("<=", at_most))
+        target = ", ".join(f"{sign} {number(limit)}" for sign, limit in limits if limit is not None)
+        verdict = "met" if meets(value) else "MISSED"
+        if best is not None:
+            note = "; ".join(filter(None, (note, f"at best {number(best)}")))
+            verdict = verdict if meets(value) or meets(best) else "OUT OF REACH"
+        self._rows.append(Row(name, value, unit, target, verdict if target else "", note))
 
     def missing(self, name: str, why: str) -> None:
         self._rows.append(Row(name, verdict="no peer", note=why))

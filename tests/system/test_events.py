@@ -140,3 +140,12 @@ def test_eviction_costs_no_arrow_between_events_that_are_kept(weft):
     trace = weft.dump()
     assert trace["weft"]["events"]["overwritten"] > 0
     assert len(events(trace, "s")) >= len(events(trace, "X", "query")) // 2000 - 1 > 30
+
+
+def test_a_reply_with_the_id_of_its_request_is_never_timed_before_it_was_sent(weft):
+    passes = weft.run("record", "-o", "out.pftrace", "--", "rally", 1).stdout.strip()
+    across = """select count(*), sum(a.tid != b.tid) from flow
+        join slice a on a.id = slice_out join slice b on b.id = slice_in"""
+
+    assert int(passes) > 0
+    assert weft.run("query", "out.pftrace", across).stdout.split()[-2:] == [passes, passes]
