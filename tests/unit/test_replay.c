@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <math.h>
 
-#include "trace/replay/origins.h"
 #include "witness.h"
 
 static struct trace *trace;
@@ -274,25 +273,6 @@ START_TEST(no_arrow_crosses_a_blind_spot_or_an_input)
 }
 END_TEST
 
-START_TEST(an_origin_lasts_a_generation_and_is_counted_when_forgotten)
-{
-	const uint64_t count = 2 * ORIGINS_PER_GENERATION + 1;
-
-	load("X0 a d=9");
-
-	struct event flow = { .kind = EVENT_FLOW_OUT, .ts_ns = 1, .track = thread(1) };
-
-	for (flow.id = 0; flow.id < count; flow.id++)
-		input_add(input, &flow);
-	flow.kind = EVENT_FLOW_IN;
-	for (flow.id = ORIGINS_PER_GENERATION - 1; flow.id <= ORIGINS_PER_GENERATION; flow.id++)
-		input_add(input, &flow);
-	EXPECT(play(), "a:0-9 a>a");
-	REPAIRS(UNMATCHED_FLOW, count);
-	finish();
-}
-END_TEST
-
 START_TEST(a_window_keeps_true_starts_and_carries_counters)
 {
 	load("B0 a; C1 n i=1; X2 b d=1; C3 n i=2; s4 r; X5 c d=90; s11 r i=1; f12 r; f13 r i=1; "
@@ -400,7 +380,6 @@ UNIT_SUITE(replay, ties_nest_longest_first_and_keep_begins_and_ends_in_order,
 	   flows_join_the_latest_origin_and_show_outside_spans,
 	   the_ends_of_an_arrow_at_one_time_join_in_either_order, a_flow_can_wait_for_a_span,
 	   no_arrow_crosses_a_blind_spot_or_an_input,
-	   an_origin_lasts_a_generation_and_is_counted_when_forgotten,
 	   a_window_keeps_true_starts_and_carries_counters,
 	   filters_choose_by_category_level_chain_and_pid,
 	   threads_that_a_filter_leaves_out_count_as_idle,

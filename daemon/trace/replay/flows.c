@@ -40,16 +40,12 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 static struct origin join(struct pass *pass, const struct event *flow)
 {
 	struct input *input = flow->track->input;
-	struct origin *origin = NULL;
+	const struct origin *origin = NULL;
 
 	if (flow->kind != EVENT_FLOW_OUT)
-		origin = origins_find(&pass->origins, input, pass->plan.offsets_ns[input->index],
+		origin = origins_join(&pass->origins, input, pass->plan.offsets_ns[input->index],
 				      flow, pass->now_ns);
-	if (!origin)
-		return (struct origin){ .ts_ns = pass->now_ns };
-	origin->matched = true;
-	origin->closed = flow->flags & EVENT_CLOSES_FLOW;
-	return *origin;
+	return origin ? *origin : (struct origin){ .ts_ns = pass->now_ns };
 }
 
 void flows_forget_early(struct pass *pass)

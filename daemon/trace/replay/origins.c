@@ -1,51 +1,107 @@
 #include "trace/replay/origins.h"
 
-/* Keeps the memory: growing a table again costs more than all that is looked up in it. */
-static void forget(struct origins *origins, struct origin_generation *generation)
-{
-	for (size_t i = 0; i < generation->len; i++)
-		origins->unmatched += !generation->items[i].matched;
-	map_clear(&generation->map);
-	generation->len = 0;
-}
+#define PLACE_MASK (ORIGINS_RING - 1)
+#define BUCKETS (ORIGINS_RING / 4)
+#define SPARING_COST 4 /* so the latest half of a ring of OUTs is always there */
 
-static void generation_free(struct origins *origins, struct origin_generation *generation)
-{
-	forget(origins, generation);
-	map_free(&generation->map);
-	free(generation->items);
-	generation->items = NULL;
-}
+struct origin_slot {
+	uint64_t key, id;
+	struct origin origin;
+	uint32_t older; /* a place, which may have been used again since */
+};
 
 void origins_free(struct origins *origins)
 {
-	generation_free(origins, &origins->young);
-	generation_free(origins, &origins->old);
+	free(origins->ring);
+	free(origins->newest);
+}
+
+/* The ring's address salts the hash, so that a peer cannot pick ids that collide. */
+static inline uint64_t hash_of(const struct origins *origins, uint64_t key, uint64_t id)
+{
+	return map_mix(map_mix(key ^ (uintptr_t)origins->ring) ^ id);
+}
+
+/* How many were added after the one at `place`. */
+static inline uint32_t age_of(const struct origins *origins, uint32_t place)
+{
+	return (origins->added - 1 - place) & PLACE_MASK;
+}
+
+static struct origin *find(const struct origins *origins, uint64_t key, uint64_t id)
+{
+	if (!origins->added)
+		return NULL;
+
+	uint32_t place = origins->newest[hash_of(origins, key, id) % BUCKETS] & PLACE_MASK;
+
+	/* A link to a place that was used again leads among other hashes, or forward in time. */
+	for (uint32_t least = 0; age_of(origins, place) >= least;) {
+		struct origin_slot *slot = &origins->ring[place];
+
+		if (slot->key == key && slot->id == id)
+			return &slot->origin;
+		least = age_of(origins, place) + 1;
+		place = slot->older;
+	}
+	return NULL;
+}
+
+/* Never 0. It tells most ids in a bucket apart without a look at the ring. */
+static inline uint32_t tag_of(uint64_t hash)
+{
+	return ((uint32_t)(hash >> 32) & ~PLACE_MASK) | ORIGINS_RING;
+}
+
+static inline struct origin_slot *next_slot(const struct origins *origins)
+{
+	return &origins->ring[origins->added & PLACE_MASK];
+}
+
+static inline void link_next(struct origins *origins, uint64_t hash)
+{
+	uint32_t *newest = &origins->newest[hash % BUCKETS];
+
+	next_slot(origins)->older = *newest & PLACE_MASK;
+	*newest = tag_of(hash) | (origins->added++ & PLACE_MASK);
+}
+
+static void spare_unanswered(struct origins *origins)
+{
+	origins->debt -= origins->debt > 0;
+	while (origins->added >= ORIGINS_RING && origins->debt < SPARING_COST * ORIGINS_SPARED) {
+		const struct origin_slot *oldest = next_slot(origins);
+
+		if (oldest->origin.matched ||
+		    find(origins, oldest->key, oldest->id) != &oldest->origin)
+			break;
+		origins->debt += SPARING_COST;
+		link_next(origins, hash_of(origins, oldest->key, oldest->id));
+	}
 }
 
 void origins_put(struct origins *origins, const struct input *input, const struct event *flow,
 		 struct origin origin)
 {
-	struct origin_generation *young = &origins->young;
-	uint64_t key = scoped_key(input, flow->key);
-	struct origin *slot = map_get(&young->map, key, flow->id);
+	if (UNLIKELY(!origins->ring)) {
+		origins->ring = mem_resize(NULL, ORIGINS_RING * sizeof(*origins->ring));
+		origins->newest = mem_zero(BUCKETS * sizeof(*origins->newest));
+	}
 
-	if (slot) {
-		origins->unmatched += !slot->matched;
-		*slot = origin;
+	uint64_t key = scoped_key(input, flow->key), hash = hash_of(origins, key, flow->id);
+	uint32_t newest = origins->newest[hash % BUCKETS];
+	struct origin_slot *slot = &origins->ring[newest & PLACE_MASK];
+
+	origins->unmatched += !origin.matched;
+	/* An id that is used over and over keeps its slot, and so pushes no others out. */
+	if ((newest & ~PLACE_MASK) == tag_of(hash) && slot->key == key && slot->id == flow->id &&
+	    age_of(origins, newest & PLACE_MASK) < ORIGINS_RING / 4) {
+		slot->origin = origin;
 		return;
 	}
-	if (young->len == ORIGINS_PER_GENERATION) {
-		struct origin_generation spare = origins->old;
-
-		forget(origins, &spare);
-		origins->old = *young;
-		*young = spare;
-	}
-	if (!young->items)
-		young->items = mem_resize(NULL, ORIGINS_PER_GENERATION * sizeof(*young->items));
-	young->items[young->len] = origin;
-	map_put(&young->map, key, flow->id, &young->items[young->len++]);
+	spare_unanswered(origins);
+	*next_slot(origins) = (struct origin_slot){ key, flow->id, origin };
+	link_next(origins, hash);
 }
 
 static int compare_spots(const void *first, const void *second)
@@ -93,19 +149,21 @@ static bool is_blind(const struct source *source, const struct blind_spot *arrow
 	return low && spots[low - 1].key == arrow->key && spots[low - 1].until_ns > arrow->from_ns;
 }
 
-struct origin *origins_find(struct origins *origins, struct input *input, int64_t offset_ns,
-			    const struct event *flow, int64_t ts_ns)
+const struct origin *origins_join(struct origins *origins, struct input *input, int64_t offset_ns,
+				  const struct event *flow, int64_t ts_ns)
 {
-	uint64_t key = scoped_key(input, flow->key);
-	struct origin *origin = map_get(&origins->young.map, key, flow->id);
+	struct origin *origin = find(origins, scoped_key(input, flow->key), flow->id);
 
-	if (!origin)
-		origin = map_get(&origins->old.map, key, flow->id);
 	if (!origin || origin->closed)
 		return NULL;
 
 	struct blind_spot arrow = { flow->key, time_add(origin->ts_ns, -offset_ns),
 				    time_add(ts_ns, -offset_ns) };
 
-	return is_blind(source_of(input), &arrow) ? NULL : origin;
+	if (is_blind(source_of(input), &arrow))
+		return NULL;
+	origins->unmatched -= !origin->matched;
+	origin->matched = true;
+	origin->closed = flow->flags & EVENT_CLOSES_FLOW;
+	return origin;
 }

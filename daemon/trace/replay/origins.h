@@ -1,9 +1,14 @@
 /* origins.h - the latest OUT of each flow, in bounded memory. One thread.
- * There are two generations. When the young one is full, the old one is forgotten. */
+ * OUTs go into a ring, each linked to the one before it with the same hash. Most are answered soon,
+ * so unlike a map this touches little but its newest end. One that is still unanswered when the
+ * ring comes round stays for another lap: that is the slow request which somebody is looking for.
+ */
 #pragma once
 #include "trace/registry.h"
 
-#define ORIGINS_PER_GENERATION 98000
+#define ORIGINS_RING_BITS 18
+#define ORIGINS_RING (1U << ORIGINS_RING_BITS)
+#define ORIGINS_SPARED (ORIGINS_RING / 8) /* unanswered ones, in a row */
 
 struct origin {
 	int64_t ts_ns;
@@ -13,27 +18,24 @@ struct origin {
 	bool closed;
 };
 
-struct origin_generation {
-	struct map map;
-	struct origin *items;
-	size_t len;
-};
-
 /* All zeros is an empty table. */
 struct origins {
-	struct origin_generation young, old;
-	uint64_t unmatched; /* forgotten before any IN joined them */
+	struct origin_slot *ring;
+	uint32_t *newest; /* by hash: a place in the ring, below more bits of its hash */
+	uint64_t added;
+	uint32_t debt;	    /* for sparing; each new OUT pays a little off */
+	uint64_t unmatched; /* OUTs that no IN has joined so far */
 };
 
 void origins_put(struct origins *origins, const struct input *input, const struct event *flow,
 		 struct origin origin);
-/* Lends the origin that `flow` joins at `ts_ns`, or returns NULL. `offset_ns` is the input's. */
-struct origin *origins_find(struct origins *origins, struct input *input, int64_t offset_ns,
-			    const struct event *flow, int64_t ts_ns);
-/* Forgets them all, which completes `unmatched`. */
+/* Lends the origin that `flow` joins at `ts_ns`, now matched, or returns NULL. `offset_ns` is the
+ * input's. */
+const struct origin *origins_join(struct origins *origins, struct input *input, int64_t offset_ns,
+				  const struct event *flow, int64_t ts_ns);
 void origins_free(struct origins *origins);
 
-/* Sorts and joins the input's blind spots; origins_find() needs that done. */
+/* Sorts and joins the input's blind spots; origins_join() needs that done. */
 void origins_prepare(struct input *input);
 
 /* A key that means nothing in any other input. */
