@@ -3,7 +3,7 @@ AM_CPPFLAGS += -DLIBDIR='"$(libdir)"'
 AM_CPPFLAGS += $(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(CURL_CFLAGS)
 AM_CPPFLAGS += $(YAJL_CFLAGS) $(SQLITE_CFLAGS) $(INIH_CFLAGS) $(LIBDW_CFLAGS) $(LIBTRACEEVENT_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
-	-Wno-missing-field-initializers $(WERROR_CFLAGS) $(SANITIZER_FLAGS)
+	-Wno-missing-field-initializers $(TUNING_CFLAGS) $(WERROR_CFLAGS) $(SANITIZER_FLAGS)
 AM_MAKEFLAGS = --no-print-directory
 AM_LDFLAGS = -Wl,--as-needed $(SANITIZER_FLAGS)
 

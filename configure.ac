@@ -77,6 +77,14 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
 
+# On x86, GCC clears a struct of an event's size with `rep stos`, which is slow to start.
+TUNING_CFLAGS=-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign
+weft_saved_cflags=$CFLAGS
+CFLAGS="$CFLAGS $TUNING_CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM], [], [TUNING_CFLAGS=])
+CFLAGS=$weft_saved_cflags
+AC_SUBST([TUNING_CFLAGS])
+
 AC_ARG_ENABLE([sanitizers],
 	[AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
 AS_IF([test "$enable_sanitizers" = yes],

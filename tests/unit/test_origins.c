@@ -6,8 +6,7 @@ static struct origins origins;
 
 static void put(uint64_t id, uint64_t ordinal)
 {
-	origins_put(&origins, &source.input, &(struct event){ .id = id },
-		    (struct origin){ .ordinal = ordinal });
+	origins_add(&origins, &source.input, &(struct event){ .id = id }, false)->ordinal = ordinal;
 }
 
 /* Returns the origin's ordinal, or 0. */

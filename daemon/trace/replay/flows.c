@@ -36,8 +36,8 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 	return pass->ordinal;
 }
 
-/* Returns a copy of the origin that `flow` joins; it is `matched` only if there is one. */
-static struct origin join(struct pass *pass, const struct event *flow)
+/* Lends the origin that `flow` joins until the next OUT; it is `matched` only if there is one. */
+static const struct origin *join(struct pass *pass, const struct event *flow)
 {
 	struct input *input = flow->track->input;
 	const struct origin *origin = NULL;
@@ -45,7 +45,8 @@ static struct origin join(struct pass *pass, const struct event *flow)
 	if (flow->kind != EVENT_FLOW_OUT)
 		origin = origins_join(&pass->origins, input, pass->plan.offsets_ns[input->index],
 				      flow, pass->now_ns);
-	return origin ? *origin : (struct origin){ .ts_ns = pass->now_ns };
+	pass->no_origin.ts_ns = pass->now_ns;
+	return origin ? origin : &pass->no_origin;
 }
 
 void flows_forget_early(struct pass *pass)
@@ -76,11 +77,11 @@ static void join_early(struct pass *pass, const struct row *row, const struct ev
 		    early->owner != innermost_shown(early->row))
 			continue;
 
-		struct origin origin = join(pass, in);
+		const struct origin *origin = join(pass, in);
 
-		if (origin.ordinal)
-			handover_flow_in(pass, early->row, in, &origin, early->owner);
-		pass->plan.replay->repairs[REPAIR_UNMATCHED_FLOW] -= origin.matched;
+		if (origin->ordinal)
+			handover_flow_in(pass, early->row, in, origin, early->owner);
+		pass->plan.replay->repairs[REPAIR_UNMATCHED_FLOW] -= origin->matched;
 		early->owner = 0;
 	}
 }
@@ -101,14 +102,14 @@ static void bind_flow(struct pass *pass, struct row *row, const struct event *fl
 	}
 
 	/* An OUT that is left out still hides the earlier ones of its id. */
-	struct origin out = { .ts_ns = pass->now_ns,
-			      .ordinal = owner ? ++pass->ordinal : 0,
-			      .owner = owner,
-			      .matched = origin->matched };
+	struct origin *out = origins_add(&pass->origins, flow->track->input, flow, origin->matched);
 
-	origins_put(&pass->origins, flow->track->input, flow, out);
-	if (owner)
-		handover_flow_out(pass, row, flow, out.ordinal);
+	out->ts_ns = pass->now_ns;
+	if (owner) {
+		out->owner = owner;
+		out->ordinal = ++pass->ordinal;
+		handover_flow_out(pass, row, flow, out->ordinal);
+	}
 	if (pass->early_ns == pass->now_ns)
 		join_early(pass, row, flow);
 }
@@ -130,17 +131,17 @@ static struct row *target_of(const struct pass *pass, struct row *row, const str
 
 void flows_add(struct pass *pass, struct row *row, const struct event *event)
 {
-	struct origin origin = join(pass, event);
+	const struct origin *origin = join(pass, event);
 
 	if (row->extra && row->extra->aims) {
 		struct row *lane =
 			map_get(&pass->async_rows, row->extra->aim_key, row->extra->aim_id);
 
 		row->extra->aims = false;
-		return bind_flow(pass, lane ? lane : row, event, &origin);
+		return bind_flow(pass, lane ? lane : row, event, origin);
 	}
 	if (!(event->flags & EVENT_BINDS_NEXT))
-		return bind_flow(pass, target_of(pass, row, event), event, &origin);
+		return bind_flow(pass, target_of(pass, row, event), event, origin);
 
 	struct row_extra *extra = row_extra(row);
 
@@ -151,7 +152,7 @@ void flows_add(struct pass *pass, struct row *row, const struct event *event)
 
 	struct held *held = held_new(event);
 
-	held->origin = origin;
+	held->origin = *origin;
 	ARRAY_PUSH(extra->waiting, held);
 }
 

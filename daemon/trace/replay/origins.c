@@ -80,8 +80,8 @@ static void spare_unanswered(struct origins *origins)
 	}
 }
 
-void origins_put(struct origins *origins, const struct input *input, const struct event *flow,
-		 struct origin origin)
+struct origin *origins_add(struct origins *origins, const struct input *input,
+			   const struct event *flow, bool matched)
 {
 	if (UNLIKELY(!origins->ring)) {
 		origins->ring = mem_resize(NULL, ORIGINS_RING * sizeof(*origins->ring));
@@ -92,16 +92,19 @@ void origins_put(struct origins *origins, const struct input *input, const struc
 	uint32_t newest = origins->newest[hash % BUCKETS];
 	struct origin_slot *slot = &origins->ring[newest & PLACE_MASK];
 
-	origins->unmatched += !origin.matched;
 	/* An id that is used over and over keeps its slot, and so pushes no others out. */
-	if ((newest & ~PLACE_MASK) == tag_of(hash) && slot->key == key && slot->id == flow->id &&
-	    age_of(origins, newest & PLACE_MASK) < ORIGINS_RING / 4) {
-		slot->origin = origin;
-		return;
+	if ((newest & ~PLACE_MASK) != tag_of(hash) ||
+	    age_of(origins, newest & PLACE_MASK) >= ORIGINS_RING / 4 || slot->key != key ||
+	    slot->id != flow->id) {
+		spare_unanswered(origins);
+		slot = next_slot(origins);
+		slot->key = key;
+		slot->id = flow->id;
+		link_next(origins, hash);
 	}
-	spare_unanswered(origins);
-	*next_slot(origins) = (struct origin_slot){ key, flow->id, origin };
-	link_next(origins, hash);
+	slot->origin = (struct origin){ .matched = matched };
+	origins->unmatched += !matched;
+	return &slot->origin;
 }
 
 static int compare_spots(const void *first, const void *second)

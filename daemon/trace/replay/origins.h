@@ -27,8 +27,9 @@ struct origins {
 	uint64_t unmatched; /* OUTs that no IN has joined so far */
 };
 
-void origins_put(struct origins *origins, const struct input *input, const struct event *flow,
-		 struct origin origin);
+/* Lends a blank origin for an OUT, to be filled in; `matched` if it passes on a flow that is. */
+struct origin *origins_add(struct origins *origins, const struct input *input,
+			   const struct event *flow, bool matched);
 /* Lends the origin that `flow` joins at `ts_ns`, now matched, or returns NULL. `offset_ns` is the
  * input's. */
 const struct origin *origins_join(struct origins *origins, struct input *input, int64_t offset_ns,

@@ -147,6 +147,7 @@ struct pass {
 	struct map lane_pools, async_rows;
 	struct event stand_in; /* the instant of a flow outside any span */
 	struct origins origins;
+	struct origin no_origin;
 	ARRAY(struct early_flow) early;
 	int64_t early_ns;
 	uint64_t arrows;
