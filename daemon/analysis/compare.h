@@ -6,6 +6,7 @@
 
 #define COMPARE_TAIL_COUNT_MIN 100 /* fewer spans have no 99th percentile to speak of */
 
+/* The gravest first. */
 enum verdict {
 	VERDICT_SLOWER,
 	VERDICT_FASTER,
@@ -26,6 +27,7 @@ struct change {
 	struct name_stats *before, *after; /* borrowed; one may be NULL */
 	enum verdict verdict;
 	unsigned percentile; /* 50 or 99: the one that the verdict rests on */
+	int64_t weight_ns;   /* how much the total changed */
 };
 
 struct comparison {
@@ -33,5 +35,6 @@ struct comparison {
 	size_t counts[VERDICT_COUNT];
 };
 
+/* Names that stayed the same are counted, but listed only with `lists_same`. */
 struct comparison compare_stats(const struct stats *before, const struct stats *after,
-				struct tolerance tolerance);
+				struct tolerance tolerance, bool lists_same);

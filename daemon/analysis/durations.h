@@ -9,7 +9,7 @@
 
 #define DURATIONS_EXACT_MAX 131072	    /* values kept for one name, while the budget lasts */
 #define DURATIONS_EXACT_MIN 256		    /* values kept whatever the budget */
-#define DURATIONS_BUDGET (INT64_C(8) << 20) /* room for values, shared by all names */
+#define DURATIONS_BUDGET (INT64_C(8) << 20) /* values kept for all names together */
 #define DURATIONS_OCTAVES 64
 
 /* All zeros is an empty distribution. */
@@ -17,8 +17,11 @@ struct durations {
 	uint64_t count;
 	int64_t total_ns, min_ns, max_ns;
 
-	int64_t *slots; /* the values or, once `bucketed`, the counts from `first_bucket` on */
-	uint32_t capacity, first_bucket;
+	union {
+		char *packed;	 /* the values, in as few bytes as each needs */
+		int64_t *counts; /* once `bucketed`: of the buckets from `first_bucket` on */
+	};
+	uint32_t len, capacity, first_bucket;
 	bool bucketed;
 };
 
@@ -40,10 +43,20 @@ static inline int durations_compare(int64_t a, int64_t b)
 void durations_add(struct durations *durations, int64_t ns, int64_t *budget);
 void durations_free(struct durations *durations);
 
+/* Asks the cache for the place where the next value will go. */
+static inline void durations_prefetch(const struct durations *durations)
+{
+	if (durations->count && !durations->bucketed)
+		__builtin_prefetch(durations->packed + durations->len);
+}
+
 /* The `rank`th shortest, from 1; a rank out of range gives the nearer end. */
-int64_t durations_at_rank(struct durations *durations, int64_t rank);
+int64_t durations_at_rank(const struct durations *durations, int64_t rank);
 /* By nearest rank: the shortest duration that `percent` of them do not exceed. */
-int64_t durations_percentile(struct durations *durations, unsigned percent);
+int64_t durations_percentile(const struct durations *durations, unsigned percent);
+
+/* The `rank`th least, from 1, of values that are not negative. It shuffles them. */
+int64_t durations_select(int64_t *values, size_t count, size_t rank);
 
 /* counts[i] becomes the exact number of durations in [2^i, 2^(i+1)) ns; counts[0] has 0 ns too. */
 void durations_histogram(const struct durations *durations, uint64_t counts[DURATIONS_OCTAVES]);

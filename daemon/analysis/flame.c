@@ -1,111 +1,162 @@
 #include "analysis/flame.h"
 
-#include "analysis/stats.h"
-
-#define NO_NODE UINT32_MAX
+#include "analysis/durations.h"
+#include "base/map.h"
 
 struct flame_track {
 	ARRAY(uint32_t) open; /* the track's root, then the node of each open span */
 };
 
+static uint32_t hash_of(const struct flame_tree *tree, uint32_t parent, uint32_t name)
+{
+	return map_mix(((uint64_t)parent << 32 | name) ^ (uintptr_t)tree);
+}
+
+static uint32_t add_node(struct flame_tree *tree, struct flame_node node)
+{
+	finder_add(&tree->children, hash_of(tree, node.parent, node.name), tree->nodes.len);
+	ARRAY_PUSH(tree->nodes, node);
+	return tree->nodes.len - 1;
+}
+
 static uint32_t child_of(struct flame_tree *tree, uint32_t parent, uint32_t name)
 {
-	uint32_t node = (uintptr_t)map_get(&tree->children, parent, name);
+	uint32_t hash = hash_of(tree, parent, name);
 
-	if (node)
-		return node;
-	if (tree->nodes.len >= FLAME_NODES_MAX)
-		return NO_NODE;
-	node = tree->nodes.len;
-	ARRAY_PUSH(tree->nodes, (struct flame_node){ parent, name });
-	map_put(&tree->children, parent, name, (void *)(uintptr_t)node);
-	return node;
+	finder_for_each (node, &tree->children, hash)
+		if (tree->nodes.items[node].parent == parent &&
+		    tree->nodes.items[node].name == name)
+			return node;
+	return add_node(tree, (struct flame_node){ parent, name });
 }
 
 static void add_value(struct flame_tree *tree, uint32_t node, int64_t value)
 {
-	if (node != NO_NODE)
-		tree->nodes.items[node].value = durations_sum(tree->nodes.items[node].value, value);
+	tree->nodes.items[node].value = durations_sum(tree->nodes.items[node].value, value);
 }
 
-static void begin_span(struct flame *flame, const struct event *event)
+static bool is_full(const struct flame_tree *tree)
 {
-	struct flame_track *track = ARRAY_AT(flame->tracks, event->track->index);
+	return tree->nodes.len >= MAX(FLAME_NODES_MAX, 2 * tree->survivors);
+}
 
-	if (!track->open.len) {
-		uint32_t process = lexicon_add_process(&flame->names, event->track->process);
-		uint32_t root = child_of(&flame->spans, 0, process);
+static int64_t median_value(const struct flame_tree *tree)
+{
+	size_t len = tree->nodes.len;
+	int64_t *values = mem_resize(NULL, len * sizeof(*values));
 
-		/* These overlap the time of the threads, so they stand apart. */
-		if (event->track->kind == TRACK_ASYNC)
-			root = child_of(&flame->spans, root,
-					lexicon_add(&flame->names, STR("(async)")));
-		ARRAY_PUSH(track->open, root);
+	for (size_t i = 0; i < len; i++)
+		values[i] = tree->nodes.items[i].value;
+
+	int64_t median = durations_select(values, len, len / 2);
+
+	free(values);
+	return median;
+}
+
+/* Keeps the larger half of the nodes, those that are open on `tracks`, and their ancestors. */
+static void prune(struct flame_tree *tree, struct flame_track *tracks, size_t track_count)
+{
+	struct flame_node *nodes = tree->nodes.items;
+	size_t len = tree->nodes.len;
+	int64_t median = median_value(tree);
+	uint32_t *places = mem_zero(len * sizeof(*places)); /* first whether it stays, then where */
+
+	for (size_t i = 0; i < track_count; i++)
+		for (size_t depth = 0; depth < tracks[i].open.len; depth++)
+			places[tracks[i].open.items[depth]] = true;
+	for (size_t i = len; --i;) {
+		places[i] |= nodes[i].value > median;
+		places[nodes[i].parent] |= places[i];
 	}
-
-	uint32_t node = child_of(&flame->spans, track->open.items[event->depth],
-				 lexicon_add_site(&flame->names, event->site));
-	*ARRAY_AT(track->open, event->depth + 1) = node;
+	places[0] = 0;
+	tree->nodes.len = 1;
+	finder_clear(&tree->children);
+	for (size_t i = 1; i < len; i++) {
+		nodes[i].parent = places[nodes[i].parent];
+		if (places[i])
+			places[i] = add_node(tree, nodes[i]);
+	}
+	for (size_t i = 0; i < track_count; i++)
+		for (size_t depth = 0; depth < tracks[i].open.len; depth++)
+			tracks[i].open.items[depth] = places[tracks[i].open.items[depth]];
+	tree->survivors = tree->nodes.len;
+	free(places);
 }
 
-static void end_span(struct flame *flame, const struct event *event)
+static uint32_t root_of(struct flame *flame, const struct track *track)
 {
-	const uint32_t *open = flame->tracks.items[event->track->index].open.items;
+	uint32_t root =
+		child_of(&flame->spans, 0, lexicon_add_process(flame->names, track->process));
 
-	add_value(&flame->spans, open[event->depth + 1], event->dur_ns);
-	if (event->depth)
-		return;
-	for (uint32_t node = open[0]; node && node != NO_NODE;
-	     node = flame->spans.nodes.items[node].parent)
-		add_value(&flame->spans, node, event->dur_ns);
-	add_value(&flame->spans, 0, event->dur_ns);
+	/* These overlap the time of the threads, so they stand apart. */
+	if (track->kind == TRACK_ASYNC)
+		return child_of(&flame->spans, root, lexicon_add(flame->names, STR("(async)")));
+	return root;
 }
 
-static void add_sample(struct flame *flame, const struct event *event)
+void flame_begin(struct flame *flame, const struct event *begin)
+{
+	struct flame_track *track = ARRAY_AT(flame->tracks, begin->track->index);
+
+	if (UNLIKELY(is_full(&flame->spans)))
+		prune(&flame->spans, flame->tracks.items, flame->tracks.len);
+	if (UNLIKELY(!track->open.len))
+		ARRAY_PUSH(track->open, root_of(flame, begin->track));
+
+	uint32_t node = child_of(&flame->spans, track->open.items[track->open.len - 1],
+				 lexicon_add_site(flame->names, begin->site));
+
+	ARRAY_PUSH(track->open, node);
+}
+
+void flame_end(struct flame *flame, const struct event *end)
+{
+	struct flame_track *track = &flame->tracks.items[end->track->index];
+	uint32_t node = track->open.items[--track->open.len];
+
+	add_value(&flame->spans, node, end->dur_ns);
+	while (track->open.len == 1 && node) {
+		node = flame->spans.nodes.items[node].parent;
+		add_value(&flame->spans, node, end->dur_ns);
+	}
+}
+
+void flame_sample(struct flame *flame, const struct event *sample)
 {
 	struct flame_tree *tree = &flame->samples;
-	uint32_t node =
-		child_of(tree, 0, lexicon_add_process(&flame->names, event->track->process));
-	struct str frames = event->args;
+	struct str frames = sample->args;
 	struct arg frame;
+
+	if (is_full(tree))
+		prune(tree, NULL, 0);
+
+	uint32_t node =
+		child_of(tree, 0, lexicon_add_process(flame->names, sample->track->process));
 
 	add_value(tree, 0, 1);
 	add_value(tree, node, 1);
 	while (args_next(&frames, &frame)) {
 		struct str function = frame.text.len ? frame.text : frame.key;
 
-		node = child_of(tree, node, lexicon_add(&flame->names, function));
+		node = child_of(tree, node, lexicon_add(flame->names, function));
 		add_value(tree, node, 1);
 	}
 }
 
-static int on_event(struct sink *sink, const struct event *event)
+void flame_init(struct flame *flame, struct lexicon *names)
 {
-	struct flame *flame = CONTAINER_OF(sink, struct flame, sink);
+	struct flame_node root = { .name = lexicon_add(names, STR("all")) };
 
-	if (event->kind == EVENT_BEGIN && !stats_is_kernel_span(event))
-		begin_span(flame, event);
-	else if (event->kind == EVENT_END && !stats_is_kernel_span(event))
-		end_span(flame, event);
-	else if (event->kind == EVENT_SAMPLE)
-		add_sample(flame, event);
-	return 0;
-}
-
-int flame_collect(struct flame *flame, struct trace *trace, const struct filter *filter)
-{
-	*flame = (struct flame){ .sink.event = on_event };
-
-	struct flame_node root = { .name = lexicon_add(&flame->names, STR("all")) };
+	*flame = (struct flame){ .names = names };
 	ARRAY_PUSH(flame->spans.nodes, root);
 	ARRAY_PUSH(flame->samples.nodes, root);
-	return replay_run(trace, filter, &flame->sink, NULL, NULL);
 }
 
 static void free_tree(struct flame_tree *tree)
 {
 	free(tree->nodes.items);
-	map_free(&tree->children);
+	finder_free(&tree->children);
 }
 
 void flame_free(struct flame *flame)
@@ -115,5 +166,4 @@ void flame_free(struct flame *flame)
 	free(flame->tracks.items);
 	free_tree(&flame->spans);
 	free_tree(&flame->samples);
-	lexicon_free(&flame->names);
 }

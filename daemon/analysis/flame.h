@@ -2,10 +2,9 @@
  * One thread. The first level of a tree is the process's name. */
 #pragma once
 #include "analysis/lexicon.h"
-#include "trace/replay/replay.h"
 
-/* Past this, the time of a new branch stays with its parent. */
-#define FLAME_NODES_MAX 500000
+/* A tree that grows past this forgets its smaller half, whose time stays with their parents. */
+#define FLAME_NODES_MAX 130000
 
 struct flame_node {
 	uint32_t parent; /* always an earlier node; node 0 is the root */
@@ -15,18 +14,20 @@ struct flame_node {
 
 struct flame_tree {
 	ARRAY(struct flame_node) nodes;
-	struct map children;
+	struct finder children;
+	size_t survivors; /* of the last pruning */
 };
 
 struct flame {
 	struct flame_tree spans, samples;
-	struct lexicon names;
-
-	/* Private. */
-	struct sink sink;
+	struct lexicon *names; /* borrowed */
 	ARRAY(struct flame_track) tracks;
 };
 
-/* Returns 0 or -errno; either way, free `flame` afterwards. */
-int flame_collect(struct flame *flame, struct trace *trace, const struct filter *filter);
+void flame_init(struct flame *flame, struct lexicon *names);
 void flame_free(struct flame *flame);
+
+/* Each takes a replay's event of that kind. */
+void flame_begin(struct flame *flame, const struct event *begin);
+void flame_end(struct flame *flame, const struct event *end);
+void flame_sample(struct flame *flame, const struct event *sample);

@@ -1,6 +1,7 @@
 #include "analysis/instances.h"
 
 #include "analysis/stats.h"
+#include "base/map.h"
 
 struct picker {
 	struct sink sink;
@@ -41,6 +42,26 @@ static void add_instance(struct picker *picker, struct instance instance)
 		*ARRAY_AT(picker->sample, slot) = instance;
 }
 
+/* Of those with the median duration, the earliest: the next replay can stop soonest. */
+static struct instance median_of(const struct picker *picker)
+{
+	const struct instance *sample = picker->sample.items;
+	size_t len = picker->sample.len;
+	int64_t *values = mem_resize(NULL, len * sizeof(*values));
+	struct instance median = { .start_ns = TIME_NEVER };
+
+	for (size_t i = 0; i < len; i++)
+		values[i] = sample[i].dur_ns;
+
+	int64_t dur_ns = durations_select(values, len, (len + 1) / 2);
+
+	for (size_t i = 0; i < len; i++)
+		if (sample[i].dur_ns == dur_ns && sample[i].start_ns < median.start_ns)
+			median = sample[i];
+	free(values);
+	return median;
+}
+
 static int on_event(struct sink *sink, const struct event *event)
 {
 	struct picker *picker = CONTAINER_OF(sink, struct picker, sink);
@@ -75,11 +96,8 @@ int instances_pick(struct instances *out, struct trace *trace, const struct filt
 		keep_slowest(&picker);
 		out->ranked = picker.slowest.items[rank - 1];
 	}
-	if (picker.sample.len) {
-		qsort(picker.sample.items, picker.sample.len, sizeof(struct instance),
-		      slowest_first);
-		out->median = picker.sample.items[picker.sample.len / 2];
-	}
+	if (picker.sample.len)
+		out->median = median_of(&picker);
 	free(picker.slowest.items);
 	free(picker.sample.items);
 	return r;

@@ -2,19 +2,34 @@
 
 #include <stdio.h>
 
+static uint32_t hash_of(struct str text)
+{
+	static char salt; /* its address differs from run to run */
+
+	return str_hash(text, (uintptr_t)&salt);
+}
+
+static uint32_t find(const struct lexicon *names, struct str text, uint32_t hash)
+{
+	finder_for_each (number, &names->numbers, hash)
+		if (str_equal(names->texts.items[number - 1], text))
+			return number;
+	return LEXICON_OTHER;
+}
+
 uint32_t lexicon_find(const struct lexicon *names, struct str text)
 {
-	return (uintptr_t)map_get(&names->numbers, str_hash(text, 1), str_hash(text, 2));
+	return find(names, text, hash_of(text));
 }
 
 uint32_t lexicon_add(struct lexicon *names, struct str text)
 {
-	uint32_t number = lexicon_find(names, text);
+	uint32_t hash = hash_of(text), number = find(names, text, hash);
 
 	if (number || names->texts.len == LEXICON_MAX)
 		return number;
-	ARRAY_PUSH(names->texts, str_copy(text));
-	map_put(&names->numbers, str_hash(text, 1), str_hash(text, 2), (void *)names->texts.len);
+	ARRAY_PUSH(names->texts, arena_copy(&names->arena, text));
+	finder_add(&names->numbers, hash, names->texts.len);
 	return names->texts.len;
 }
 
@@ -53,10 +68,9 @@ int lexicon_compare(struct str a, struct str b)
 
 void lexicon_free(struct lexicon *names)
 {
-	for (size_t i = 0; i < names->texts.len; i++)
-		free((char *)names->texts.items[i].text);
+	arena_free(&names->arena);
 	free(names->texts.items);
 	free(names->by_site.items);
-	map_free(&names->numbers);
+	finder_free(&names->numbers);
 	*names = (struct lexicon){ 0 };
 }

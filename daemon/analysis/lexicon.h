@@ -1,6 +1,7 @@
 /* lexicon.h - gives each distinct name a small number, for tables indexed by name. One thread. */
 #pragma once
-#include "base/map.h"
+#include "base/arena.h"
+#include "base/finder.h"
 #include "trace/event.h"
 
 #define LEXICON_MAX 250000
@@ -8,7 +9,8 @@
 
 /* All zeros is an empty table. It serves one trace, because it remembers that trace's sites. */
 struct lexicon {
-	struct map numbers;
+	struct finder numbers;
+	struct arena arena;
 	ARRAY(struct str) texts;
 	ARRAY(uint32_t) by_site;
 };

@@ -8,6 +8,7 @@ struct collector {
 	struct sink sink;
 	struct replay *replay;
 	struct window windows[2];
+	size_t count; /* 1 when the chosen span is the median too */
 };
 
 static int on_start(struct sink *sink, const struct replay *replay)
@@ -18,10 +19,11 @@ static int on_start(struct sink *sink, const struct replay *replay)
 
 static int on_event(struct sink *sink, const struct event *event)
 {
-	struct window *windows = CONTAINER_OF(sink, struct collector, sink)->windows;
+	struct collector *collector = CONTAINER_OF(sink, struct collector, sink);
+	struct window *windows = collector->windows;
 
-	window_add(&windows[0], event);
-	window_add(&windows[1], event);
+	for (size_t i = 0; i < collector->count; i++)
+		window_add(&windows[i], event);
 	return event->ts_ns > MAX(windows[0].limit_ns, windows[1].limit_ns) ? -ECANCELED : 0;
 }
 
@@ -74,12 +76,18 @@ static int finish(struct path *path, struct window *window, const struct trace *
 	return r;
 }
 
+static bool is_same(const struct instance *a, const struct instance *b)
+{
+	return a->track == b->track && a->start_ns == b->start_ns && a->dur_ns == b->dur_ns;
+}
+
 int paths_find(struct paths *paths, struct trace *trace, const struct filter *filter,
 	       struct str name, const struct instances *instances)
 {
 	struct collector collector = {
 		.sink = { .needs_flows = true, .start = on_start, .event = on_event },
 		.replay = &paths->replay,
+		.count = is_same(&instances->ranked, &instances->median) ? 1 : 2,
 	};
 	struct window *windows = collector.windows;
 	/* A process or a chain picks the span, but its path may lead anywhere. */
@@ -87,15 +95,16 @@ int paths_find(struct paths *paths, struct trace *trace, const struct filter *fi
 
 	wide.pids.len = wide.names.len = 0;
 	wide.has_chain = false;
-	*paths = (struct paths){ 0 };
+	*paths = (struct paths){ .chosen = &paths->found[0],
+				 .median = &paths->found[collector.count - 1] };
 	window_init(&windows[0], instances->ranked, name, &paths->names);
 	window_init(&windows[1], instances->median, name, &paths->names);
 
 	int r = replay_run(trace, &wide, &collector.sink, NULL, NULL);
-	if (r >= 0 || r == -ECANCELED)
-		r = finish(&paths->chosen, &windows[0], trace);
-	if (r >= 0)
-		r = finish(&paths->median, &windows[1], trace);
+	if (r == -ECANCELED)
+		r = 0;
+	for (size_t i = 0; i < collector.count && r >= 0; i++)
+		r = finish(&paths->found[i], &windows[i], trace);
 	paths->has_scheduler = windows[0].has_scheduler || windows[1].has_scheduler;
 	paths->has_wakeups = windows[0].has_wakeups || windows[1].has_wakeups;
 	window_free(&windows[0]);
@@ -114,7 +123,7 @@ static void free_path(struct path *path)
 
 void paths_free(struct paths *paths)
 {
-	free_path(&paths->chosen);
-	free_path(&paths->median);
+	free_path(&paths->found[0]);
+	free_path(&paths->found[1]);
 	lexicon_free(&paths->names);
 }

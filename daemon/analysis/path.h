@@ -3,6 +3,7 @@
 #pragma once
 #include "analysis/instances.h"
 #include "analysis/stats.h"
+#include "base/map.h"
 
 #define PATH_ROUTE_MAX 8
 
@@ -43,7 +44,8 @@ struct path {
 };
 
 struct paths {
-	struct path chosen, median;
+	const struct path *chosen, *median; /* in `found`; they may be one */
+	struct path found[2];
 	struct lexicon names; /* of their processes and spans */
 	struct replay replay;
 	bool has_scheduler, has_wakeups;

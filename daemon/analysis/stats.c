@@ -1,102 +1,100 @@
 #include "analysis/stats.h"
 
 enum {
-	ARG_TEXT_MAX = 1024,
-	ARGS_MAX = 4096
+	NAME_GROUPS = 64,
+	BATCH = 128
 };
 
 struct stats_frame {
-	struct name_stats *name;
 	int64_t inner_ns; /* the time in its children */
-	uint64_t names;	  /* a bit for its name and for each around it, to spare most searches */
-	bool is_recursive;
+	uint32_t name;
+	uint8_t outer; /* the next open span of its name's group: its depth plus 1, or 0 */
+	bool is_kernel, is_recursive;
 };
+
+_Static_assert(EVENT_DEPTH_MAX <= UINT8_MAX, "a depth fits in a byte");
 
 struct stats_track {
 	ARRAY(struct stats_frame) open; /* by depth */
+	/* For each group of names, as `outer`: a search for recursion looks at few spans. */
+	uint8_t innermost[NAME_GROUPS];
 	struct counter_stats *counter;
 };
 
-void stats_keep_instance(struct span_instance *instance, const struct event *end)
-{
-	struct str args = end->args;
-	struct arg arg;
+/* A span that has ended, and is not yet counted. */
+struct stats_ended {
+	int64_t dur_ns, self_ns;
+	uint32_t name;
+	bool is_kernel;
+};
 
-	instance->track = end->track;
-	instance->start_ns = end->ts_ns - end->dur_ns;
-	instance->dur_ns = end->dur_ns;
-	instance->cut_short = end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED);
-	instance->args.len = 0;
-	while (instance->args.len < ARGS_MAX && args_next(&args, &arg)) {
-		if (arg.text.len > ARG_TEXT_MAX) {
-			arg.text.len = ARG_TEXT_MAX;
-			arg.type = ARG_TEXT; /* JSON that is cut is no longer JSON */
-		}
-		args_add(&instance->args, &arg);
+static struct name_stats *stats_of(struct stats *stats, uint32_t name, bool is_kernel)
+{
+	struct name_table *table = is_kernel ? &stats->kernel_by_name : &stats->by_name;
+
+	return ARRAY_AT(*table, name);
+}
+
+/* With many names, each span misses the cache twice. In a batch, those waits overlap. */
+static void count_ended(struct stats *stats)
+{
+	const struct stats_ended *ended = stats->ended.items;
+
+	for (size_t i = 0; i < stats->ended.len; i++)
+		durations_prefetch(&stats_of(stats, ended[i].name, ended[i].is_kernel)->durations);
+	for (size_t i = 0; i < stats->ended.len; i++) {
+		struct name_stats *name = stats_of(stats, ended[i].name, ended[i].is_kernel);
+
+		durations_add(&name->durations, ended[i].dur_ns, &stats->budget);
+		name->self_ns = durations_sum(name->self_ns, ended[i].self_ns);
 	}
-}
-
-static struct name_stats *stats_of(struct stats *stats, struct name_list *table, uint32_t number)
-{
-	struct name_stats **slot = ARRAY_AT(*table, number);
-
-	if (UNLIKELY(!*slot)) {
-		*slot = MEM_NEW(struct name_stats);
-		(*slot)->name = lexicon_text(&stats->names, number);
-	}
-	return *slot;
-}
-
-static bool outlasts(const struct event *end, const struct span_instance *instance)
-{
-	return !instance->track || end->dur_ns > instance->dur_ns;
-}
-
-static void keep_among_slowest(struct name_stats *name, const struct event *end)
-{
-	size_t i = STATS_SLOWEST - 1;
-	struct span_instance spare = name->slowest[i];
-
-	for (; i && outlasts(end, &name->slowest[i - 1]); i--)
-		name->slowest[i] = name->slowest[i - 1];
-	stats_keep_instance(&spare, end);
-	name->slowest[i] = spare;
+	stats->ended.len = 0;
 }
 
 static void begin_span(struct stats *stats, const struct event *begin)
 {
 	struct stats_track *track = ARRAY_AT(stats->tracks, begin->track->index);
 	struct stats_frame *frame = ARRAY_AT(track->open, begin->depth);
-	uint32_t number = lexicon_add_site(&stats->names, begin->site);
-	uint64_t bit = UINT64_C(1) << number % 64, around = begin->depth ? frame[-1].names : 0;
-	struct name_list *table =
-		stats_is_kernel_span(begin) ? &stats->kernel_by_name : &stats->by_name;
+	uint32_t name = lexicon_add_site(&stats->names, begin->site);
+	uint8_t *innermost = &track->innermost[name % NAME_GROUPS], same = *innermost;
 
-	*frame = (struct stats_frame){ stats_of(stats, table, number), .names = around | bit };
-	for (size_t i = around & bit ? begin->depth : 0; i-- && !frame->is_recursive;)
-		frame->is_recursive = track->open.items[i].name == frame->name;
+	while (same && track->open.items[same - 1].name != name)
+		same = track->open.items[same - 1].outer;
+	*frame = (struct stats_frame){ 0, name, *innermost, stats_is_kernel_span(begin), same };
+	*innermost = begin->depth + 1;
 }
 
 static void end_span(struct stats *stats, const struct event *end)
 {
-	struct stats_frame *frame = &stats->tracks.items[end->track->index].open.items[end->depth];
-	struct name_stats *name = frame->name;
+	struct stats_track *track = &stats->tracks.items[end->track->index];
+	struct stats_frame *frame = &track->open.items[end->depth];
+	struct name_stats *name = stats_of(stats, frame->name, frame->is_kernel);
 
-	name->self_ns = durations_sum(name->self_ns, end->dur_ns - frame->inner_ns);
+	__builtin_prefetch(&name->durations);
+	__builtin_prefetch(&name->self_ns);
+	track->innermost[frame->name % NAME_GROUPS] = frame->outer;
 	if (end->depth)
 		frame[-1].inner_ns += end->dur_ns;
+	ARRAY_PUSH(stats->ended, (struct stats_ended){ end->dur_ns, end->dur_ns - frame->inner_ns,
+						       frame->name, frame->is_kernel });
+	if (stats->ended.len == BATCH)
+		count_ended(stats);
 	if (frame->is_recursive)
 		name->recursive_ns = durations_sum(name->recursive_ns, end->dur_ns);
-	name->async += end->track->kind == TRACK_ASYNC && !stats_is_kernel_span(end);
-	durations_add(&name->durations, end->dur_ns, &stats->budget);
-	name->cut_short += !!(end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED));
-	if (UNLIKELY(outlasts(end, &name->slowest[STATS_SLOWEST - 1])))
-		keep_among_slowest(name, end);
+	if (end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED))
+		name->cut_short++;
+	if (frame->is_kernel)
+		return;
+	if (end->track->kind == TRACK_ASYNC)
+		name->async++;
+	slowest_add(&stats->slowest, frame->name, end);
 }
 
 static void add_instant(struct stats *stats, const struct event *event)
 {
-	stats_of(stats, &stats->by_name, lexicon_add_site(&stats->names, event->site))->instants++;
+	uint32_t name = lexicon_add_site(&stats->names, event->site);
+
+	stats_of(stats, name, false)->instants++;
 }
 
 static void add_counter(struct stats *stats, const struct event *event)
@@ -136,67 +134,86 @@ static int on_event(struct sink *sink, const struct event *event)
 	return 0;
 }
 
-static int by_total(const void *left, const void *right)
+/* What a list is sorted by; -1 for a name that is not in it. */
+typedef int64_t weigher(const struct name_stats *name);
+
+static int64_t weigh_spans(const struct name_stats *name)
+{
+	return name->durations.count ? name->durations.total_ns : -1;
+}
+
+static int64_t weigh_instants(const struct name_stats *name)
+{
+	return name->instants ? (int64_t)name->instants : -1;
+}
+
+static int heaviest_first(const void *left, const void *right, void *context)
 {
 	const struct name_stats *a = *(struct name_stats *const *)left;
 	const struct name_stats *b = *(struct name_stats *const *)right;
-	int order = durations_compare(a->durations.total_ns, b->durations.total_ns);
+	weigher *weigh = *(weigher **)context;
+	int order = durations_compare(weigh(a), weigh(b));
 
 	return order ? order : lexicon_compare(a->name, b->name);
 }
 
-static int by_instants(const void *left, const void *right)
+/* Moves the `count` heaviest, and any that tie with them, to the front. Returns how many. */
+static size_t gather_heaviest(struct name_list *list, weigher *weigh, size_t count)
 {
-	const struct name_stats *a = *(struct name_stats *const *)left;
-	const struct name_stats *b = *(struct name_stats *const *)right;
+	int64_t *weights = mem_resize(NULL, list->len * sizeof(*weights));
+	size_t gathered = 0;
 
-	if (a->instants != b->instants)
-		return a->instants > b->instants ? -1 : 1;
-	return lexicon_compare(a->name, b->name);
-}
+	for (size_t i = 0; i < list->len; i++)
+		weights[i] = weigh(list->items[i]);
 
-static void sort_names(struct name_list *list, int (*order)(const void *, const void *))
-{
-	if (list->len)
-		qsort(list->items, list->len, sizeof(void *), order);
-}
+	int64_t least = durations_select(weights, list->len, list->len - count + 1);
 
-/* Returns the number of spans. */
-static uint64_t list_spans(struct name_list *list, const struct name_list *table)
-{
-	uint64_t count = 0;
+	for (size_t i = 0; i < list->len; i++) {
+		struct name_stats *name = list->items[i];
 
-	for (size_t i = 0; i < table->len; i++) {
-		struct name_stats *name = table->items[i];
-
-		if (name && name->durations.count) {
-			ARRAY_PUSH(*list, name);
-			count += name->durations.count;
+		if (weigh(name) >= least) {
+			list->items[i] = list->items[gathered];
+			list->items[gathered++] = name;
 		}
 	}
-	sort_names(list, by_total);
-	return count;
+	free(weights);
+	return gathered;
 }
 
-static void list_names(struct stats *stats)
+static struct name_list list_names(const struct stats *stats, const struct name_table *table,
+				   weigher *weigh, size_t sorted)
 {
-	stats->span_count = list_spans(&stats->spans, &stats->by_name);
-	list_spans(&stats->kernel_spans, &stats->kernel_by_name);
-	for (size_t i = 0; i < stats->by_name.len; i++) {
-		struct name_stats *name = stats->by_name.items[i];
+	struct name_list list = { 0 };
 
-		if (name && name->instants)
-			ARRAY_PUSH(stats->instants, name);
+	for (size_t i = 0; i < table->len; i++) {
+		if (weigh(&table->items[i]) < 0)
+			continue;
+		table->items[i].name = lexicon_text(&stats->names, i);
+		ARRAY_PUSH(list, &table->items[i]);
 	}
-	sort_names(&stats->instants, by_instants);
+	sorted = MIN(sorted, list.len);
+	if (sorted)
+		qsort_r(list.items, gather_heaviest(&list, weigh, sorted), sizeof(void *),
+			heaviest_first, (void *)&weigh);
+	return list;
 }
 
-int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter)
+int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter,
+		  struct stats_rows rows)
 {
-	*stats = (struct stats){ .sink.event = on_event, .budget = DURATIONS_BUDGET };
+	*stats = (struct stats){ .sink.event = on_event,
+				 .slowest.wanted = rows.slowest,
+				 .budget = DURATIONS_BUDGET };
 
 	int r = replay_run(trace, filter, &stats->sink, NULL, &stats->replay);
-	list_names(stats);
+
+	count_ended(stats);
+	stats->spans = list_names(stats, &stats->by_name, weigh_spans, rows.sorted);
+	stats->kernel_spans = list_names(stats, &stats->kernel_by_name, weigh_spans, rows.sorted);
+	stats->instants = list_names(stats, &stats->by_name, weigh_instants, rows.sorted);
+	for (size_t i = 0; i < stats->spans.len; i++)
+		stats->span_count += stats->spans.items[i]->durations.count;
+	slowest_settle(&stats->slowest);
 	return r;
 }
 
@@ -204,25 +221,15 @@ struct name_stats *stats_find_span(const struct stats *stats, struct str name)
 {
 	uint32_t number = lexicon_find(&stats->names, name);
 	struct name_stats *found =
-		number && number < stats->by_name.len ? stats->by_name.items[number] : NULL;
+		number < stats->by_name.len ? &stats->by_name.items[number] : NULL;
 
-	return found && found->durations.count ? found : NULL;
+	return found && found->durations.count && str_equal(found->name, name) ? found : NULL;
 }
 
-static void free_name(struct name_stats *name)
-{
-	if (!name)
-		return;
-	durations_free(&name->durations);
-	for (size_t i = 0; i < STATS_SLOWEST; i++)
-		buf_free(&name->slowest[i].args);
-	free(name);
-}
-
-static void free_table(struct name_list *table)
+static void free_table(struct name_table *table)
 {
 	for (size_t i = 0; i < table->len; i++)
-		free_name(table->items[i]);
+		durations_free(&table->items[i].durations);
 	free(table->items);
 }
 
@@ -230,6 +237,7 @@ void stats_free(struct stats *stats)
 {
 	free_table(&stats->by_name);
 	free_table(&stats->kernel_by_name);
+	slowest_free(&stats->slowest);
 	for (size_t i = 0; i < stats->tracks.len; i++) {
 		free(stats->tracks.items[i].open.items);
 		free(stats->tracks.items[i].counter);
@@ -239,6 +247,7 @@ void stats_free(struct stats *stats)
 	free(stats->counters.items);
 	free(stats->kernel_spans.items);
 	free(stats->tracks.items);
+	free(stats->ended.items);
 	lexicon_free(&stats->names);
 	*stats = (struct stats){ 0 };
 }

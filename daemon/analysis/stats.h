@@ -1,7 +1,7 @@
 /* stats.h - statistics per span name, instant name and counter, from one replay. One thread.
  *
  *	struct stats stats;
- *	int r = stats_collect(&stats, trace, filter);
+ *	int r = stats_collect(&stats, trace, filter, (struct stats_rows){ .sorted = 1 });
  *	... stats.spans.items[0]->self_ns, durations_percentile(&...->durations, 99) ...
  *	stats_free(&stats);
  *
@@ -10,16 +10,8 @@
 #pragma once
 #include "analysis/durations.h"
 #include "analysis/lexicon.h"
+#include "analysis/slowest.h"
 #include "trace/replay/replay.h"
-
-#define STATS_SLOWEST 3
-
-struct span_instance {
-	const struct track *track;
-	int64_t start_ns, dur_ns;
-	bool cut_short;	 /* unfinished or truncated: it lasted at least this long */
-	struct buf args; /* long values are cut */
-};
 
 /* All that bears one name, in any process and category. */
 struct name_stats {
@@ -28,11 +20,15 @@ struct name_stats {
 	int64_t self_ns;      /* the total, less the spans directly inside */
 	int64_t recursive_ns; /* of the total: in spans inside another of this name */
 	uint64_t cut_short, async, instants;
-	struct span_instance slowest[STATS_SLOWEST]; /* slowest first; unused ones have no track */
 };
 
 struct name_list {
 	struct name_stats **items;
+	size_t len, capacity;
+};
+
+struct name_table {
+	struct name_stats *items;
 	size_t len, capacity;
 };
 
@@ -42,26 +38,34 @@ struct counter_stats {
 	long double min, max, last, sum; /* wide enough to hold any 64-bit integer exactly */
 };
 
+/* How much of its lists the caller will look at. */
+struct stats_rows {
+	size_t sorted; /* the names after these come in any order */
+	size_t slowest;
+};
+
 struct stats {
 	struct replay replay;
-	/* By total time, largest first. What the kernel drew is kept apart from the programs' own.
-	 */
+	/* Largest total first. What the kernel drew is kept apart from the programs' own. */
 	struct name_list spans, kernel_spans;
 	struct name_list instants;		/* most frequent first */
 	ARRAY(struct counter_stats *) counters; /* in order of their first value */
 	uint64_t span_count;			/* in `spans` */
 	uint64_t samples;			/* of call stacks */
+	struct slowest slowest;			/* of `spans` */
+	struct lexicon names;
 
 	/* Private. */
 	struct sink sink;
-	struct lexicon names;
-	struct name_list by_name, kernel_by_name;
+	struct name_table by_name, kernel_by_name;
 	ARRAY(struct stats_track) tracks;
+	ARRAY(struct stats_ended) ended;
 	int64_t budget;
 };
 
 /* `filter` may be NULL. Returns 0 or -errno; either way, free `stats` afterwards. */
-int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter);
+int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter,
+		  struct stats_rows rows);
 void stats_free(struct stats *stats);
 
 /* Whether a BEGIN or END is of an interrupt or of a process's life, which no program wrote. */
@@ -76,6 +80,3 @@ static inline bool stats_is_kernel_span(const struct event *event)
 
 /* NULL if no program's span has this name. */
 struct name_stats *stats_find_span(const struct stats *stats, struct str name);
-
-/* Fills `instance` from a span's END, reusing its buffer. */
-void stats_keep_instance(struct span_instance *instance, const struct event *end);

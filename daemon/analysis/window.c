@@ -96,7 +96,7 @@ static void end_span(struct window *window, const struct event *event)
 
 		uint64_t position = write_end(window, track, event->ts_ns);
 		if (is_wanted(window, event)) {
-			stats_keep_instance(&window->found, event);
+			span_instance_keep(&window->found, event);
 			window->found_position = position;
 		}
 	}

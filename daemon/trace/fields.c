@@ -1,6 +1,5 @@
 #include "trace/fields.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <strings.h>
 
@@ -46,32 +45,39 @@ void fields_to_args(struct buf *args, unsigned flags, const struct chain *chain)
 	add_hex(args, STR("parent_span_id"), 0, chain->parent);
 }
 
-static bool parse_hex(struct str text, uint64_t *high, uint64_t *low)
-{
-	uint64_t upper = 0, lower = 0;
-
-	if (!text.len || text.len > 2 * WORD_DIGITS)
-		return false;
-	for (size_t i = 0; i < text.len; i++) {
-		unsigned char c = text.text[i];
-
-		if (!isxdigit(c))
-			return false;
-		upper = upper << 4 | lower >> 60;
-		/* Only letters have bit 6. A branch on random digits would mostly be mispredicted.
-		 */
-		lower = lower << 4 | (uint64_t)((c & 0xf) + 9 * (c >> 6));
-	}
-	*high = upper;
-	*low = lower;
-	return true;
-}
+/* Each digit's value plus 1. A table, because a branch on random digits is mostly mispredicted. */
+static const uint8_t hex_digits[UINT8_MAX + 1] = {
+	['0'] = 1, 2,  3,  4,  5,  6,	       7,  8,  9,  10, ['A'] = 11,
+	12,	   13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16
+};
 
 static bool parse_word(struct str text, uint64_t *word)
 {
-	uint64_t high;
+	uint64_t sum = 0;
 
-	return text.len <= WORD_DIGITS && parse_hex(text, &high, word);
+	if (!text.len || text.len > WORD_DIGITS)
+		return false;
+	for (size_t i = 0; i < text.len; i++) {
+		uint8_t digit = hex_digits[(uint8_t)text.text[i]];
+
+		if (!digit)
+			return false;
+		sum = sum * 16 + digit - 1;
+	}
+	*word = sum;
+	return true;
+}
+
+static bool parse_hex(struct str text, uint64_t *high, uint64_t *low)
+{
+	size_t head = text.len > WORD_DIGITS ? text.len - WORD_DIGITS : 0;
+	uint64_t upper = 0;
+
+	if (!text.len || (head && !parse_word((struct str){ text.text, head }, &upper)) ||
+	    !parse_word((struct str){ text.text + head, text.len - head }, low))
+		return false;
+	*high = upper;
+	return true;
 }
 
 static unsigned flag_of(const struct arg *arg)
@@ -83,47 +89,65 @@ static unsigned flag_of(const struct arg *arg)
 	return str_equal(arg->key, STR("finished")) ? EVENT_UNFINISHED : 0;
 }
 
-static bool take_chain_field(const struct arg *arg, struct chain *chain)
+enum chain_field {
+	FIELD_CHAIN = 1 << 0,
+	FIELD_SPAN = 1 << 1,
+	FIELD_PARENT = 1 << 2
+};
+
+/* Returns the field that `arg` has filled, or 0. */
+static unsigned take_chain_field(const struct arg *arg, struct chain *chain)
 {
 	if (arg->type != ARG_TEXT)
-		return false;
+		return 0;
 	if (str_equal(arg->key, STR("chain_id")))
-		return parse_hex(arg->text, &chain->high, &chain->low);
+		return parse_hex(arg->text, &chain->high, &chain->low) ? FIELD_CHAIN : 0;
 	if (str_equal(arg->key, STR("span_id")))
-		return parse_word(arg->text, &chain->span);
-	return str_equal(arg->key, STR("parent_span_id")) && parse_word(arg->text, &chain->parent);
+		return parse_word(arg->text, &chain->span) ? FIELD_SPAN : 0;
+	if (str_equal(arg->key, STR("parent_span_id")))
+		return parse_word(arg->text, &chain->parent) ? FIELD_PARENT : 0;
+	return 0;
 }
 
-/* A program's own span_id, or a chain_id of another shape, is an ordinary argument. */
-static bool has_chain(struct str args)
+static void remove_fields(struct buf *args, bool has_chain)
 {
-	struct chain chain = { 0 };
+	struct str rest = buf_str(args);
+	struct chain ignored;
 	struct arg arg;
 
-	return args_find(args, STR("chain_id"), &arg) && take_chain_field(&arg, &chain) &&
-	       (chain.high || chain.low) && args_find(args, STR("span_id"), &arg) &&
-	       take_chain_field(&arg, &chain);
+	args->len = 0;
+	for (const char *start = rest.text; args_next(&rest, &arg); start = rest.text) {
+		if (flag_of(&arg) || (has_chain && take_chain_field(&arg, &ignored)))
+			continue;
+		memmove(args->data + args->len, start, rest.text - start);
+		args->len += rest.text - start;
+	}
 }
 
 unsigned fields_from_args(struct buf *args, struct chain *chain)
 {
 	struct str rest = buf_str(args);
-	bool chained = has_chain(rest);
-	unsigned flags = 0;
-	struct arg arg;
+	unsigned flags = 0, fields = 0;
+	bool has_others = false;
 
 	*chain = (struct chain){ 0 };
-	args->len = 0;
-	for (const char *start = rest.text; args_next(&rest, &arg); start = rest.text) {
-		unsigned flag = flag_of(&arg);
+	for (struct arg arg; args_next(&rest, &arg);) {
+		unsigned field = take_chain_field(&arg, chain);
 
-		flags |= flag;
-		if (flag || (chained && take_chain_field(&arg, chain)))
-			continue;
-		if (start != args->data + args->len)
-			memmove(args->data + args->len, start, rest.text - start);
-		args->len += rest.text - start;
+		fields |= field;
+		flags |= flag_of(&arg);
+		has_others |= !field;
 	}
+
+	/* A program's own span_id, or a chain_id of another shape, is an ordinary argument. */
+	bool has_chain = (chain->high || chain->low) && fields & FIELD_SPAN;
+
+	if (!has_chain)
+		*chain = (struct chain){ 0 };
+	if (has_chain && !has_others)
+		args->len = 0;
+	else if (has_chain || flags)
+		remove_fields(args, has_chain);
 	return flags;
 }
 

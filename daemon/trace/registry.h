@@ -1,5 +1,7 @@
 /* registry.h - the side of a trace and its inputs that only this folder sees. One thread. */
 #pragma once
+#include "base/arena.h"
+#include "base/finder.h"
 #include "base/map.h"
 #include "trace/trace.h"
 
@@ -10,11 +12,10 @@ struct registry {
 	struct trace trace;
 	ARRAY(const struct site *) sites; /* by index - 1 */
 	size_t site_text;
-	struct map site_map, objects, pids, tids;
+	struct finder site_finder;
+	struct map objects, pids, tids;
 	int32_t made_up_ids;
-	ARRAY(char *) blocks; /* hold the objects and their strings */
-	char *room;
-	size_t room_len;
+	struct arena arena; /* holds the objects and their strings */
 };
 
 struct blind_spot {

@@ -3,7 +3,6 @@
 
 #include "trace/registry.h"
 
-#define BLOCK_BYTES ((size_t)64 << 10)
 #define ID_BITS 22		/* Linux has no pid beyond these */
 #define MADE_UP_BASE 0x70000000 /* from here on, ids derive from no real one */
 
@@ -46,16 +45,14 @@ void trace_free(struct trace *trace)
 		source_free(source_of(trace->inputs.items[i]));
 	for (size_t i = 0; i < trace->notes.len; i++)
 		free(trace->notes.items[i]);
-	for (size_t i = 0; i < registry->blocks.len; i++)
-		free(registry->blocks.items[i]);
 	cJSON_Delete(trace->metadata);
 	free(trace->inputs.items);
 	free(trace->processes.items);
 	free(trace->tracks.items);
 	free(trace->notes.items);
-	free(registry->blocks.items);
+	arena_free(&registry->arena);
 	free(registry->sites.items);
-	map_free(&registry->site_map);
+	finder_free(&registry->site_finder);
 	map_free(&registry->objects);
 	map_free(&registry->pids);
 	map_free(&registry->tids);
@@ -76,17 +73,7 @@ void trace_note(struct trace *trace, const char *format, ...)
 /* Zeroed memory that lasts as long as the trace. */
 static void *allocate(struct trace *trace, size_t size)
 {
-	struct registry *registry = registry_of(trace);
-
-	size = (size + 7) & ~(size_t)7;
-	if (size > BLOCK_BYTES / 8)
-		return ARRAY_PUSH(registry->blocks, mem_zero(size));
-	if (size > registry->room_len) {
-		registry->room = ARRAY_PUSH(registry->blocks, mem_zero(BLOCK_BYTES));
-		registry->room_len = BLOCK_BYTES;
-	}
-	registry->room_len -= size;
-	return registry->room + registry->room_len;
+	return arena_zero(&registry_of(trace)->arena, size);
 }
 
 /* Copies `text` and a NUL to *at, which is zeroed, and moves *at past them. */
@@ -102,9 +89,7 @@ static struct str place_text(char **at, struct str text)
 
 struct str trace_keep(struct trace *trace, struct str text)
 {
-	char *at = allocate(trace, text.len + 1);
-
-	return place_text(&at, text);
+	return arena_copy(&registry_of(trace)->arena, text);
 }
 
 static size_t site_text_size(const struct site *site)
@@ -128,18 +113,28 @@ struct site *site_copy(const struct site *site)
 	return place_site(mem_zero(sizeof(*site) + site_text_size(site)), site);
 }
 
+static uint32_t hash_site(const struct site *site, uint64_t seed)
+{
+	uint64_t hash = str_hash(site->name, seed + ((uint64_t)site->line << 2 | site->level));
+
+	return hash ^
+	       str_hash(site->category, site->file.len ? str_hash(site->file, ~seed) : ~seed);
+}
+
+static bool is_same_site(const struct site *a, const struct site *b)
+{
+	return a->line == b->line && a->level == b->level && str_equal(a->name, b->name) &&
+	       str_equal(a->category, b->category) && str_equal(a->file, b->file);
+}
+
 const struct site *trace_site(struct trace *trace, struct site *like)
 {
 	struct registry *registry = registry_of(trace);
-	uint64_t a = str_hash(like->name, (uint64_t)like->line << 32 | like->level);
-	uint64_t b = str_hash(like->category, like->file.len ? str_hash(like->file, 0) : 0);
-	struct site *site;
+	uint32_t hash = hash_site(like, (uintptr_t)registry);
 
-	for (; (site = map_get(&registry->site_map, a, b)); b++)
-		if (site->line == like->line && site->level == like->level &&
-		    str_equal(site->name, like->name) &&
-		    str_equal(site->category, like->category) && str_equal(site->file, like->file))
-			return site;
+	finder_for_each (index, &registry->site_finder, hash)
+		if (is_same_site(registry->sites.items[index - 1], like))
+			return registry->sites.items[index - 1];
 
 	size_t text = site_text_size(like);
 
@@ -147,11 +142,12 @@ const struct site *trace_site(struct trace *trace, struct site *like)
 		like->index = 0;
 		return like;
 	}
-	site = place_site(allocate(trace, sizeof(*site) + text), like);
+
+	struct site *site = place_site(allocate(trace, sizeof(*site) + text), like);
 	ARRAY_PUSH(registry->sites, site);
 	site->index = registry->sites.len;
 	registry->site_text += text;
-	map_put(&registry->site_map, a, b, site);
+	finder_add(&registry->site_finder, hash, site->index);
 	return site;
 }
 

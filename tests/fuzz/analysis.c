@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "analysis/flame.h"
 #include "analysis/path.h"
+#include "analysis/plots.h"
 #include "format/format.h"
 
 #define NAMES "abc"
@@ -57,9 +57,9 @@ static void explain(struct trace *trace, struct str name)
 	    instances.ranked.track) {
 		if (paths_find(&paths, trace, &everything, name, &instances) < 0)
 			abort();
-		for (size_t i = 0; i < paths.chosen.parts.len; i++)
-			sum_ns += paths.chosen.parts.items[i]->ns;
-		assert(sum_ns == paths.chosen.span.dur_ns);
+		for (size_t i = 0; i < paths.chosen->parts.len; i++)
+			sum_ns += paths.chosen->parts.items[i]->ns;
+		assert(sum_ns == paths.chosen->span.dur_ns);
 		paths_free(&paths);
 	}
 	lexicon_free(&instances.names);
@@ -88,16 +88,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct filter window = { .from_ns = size ? data[0] >> 4 : 0, .to_ns = size % 4 * 40 };
 	int64_t now_ns = 0;
 	struct stats stats;
-	struct flame flame;
+	struct plots plots;
 
 	for (size_t at = 0; at + 4 <= size; at += 4)
 		add_event(input, data + at, &now_ns);
 	for (size_t i = 0; i < sizeof(NAMES) - 1; i++)
 		explain(trace, (struct str){ &NAMES[i], 1 });
-	if (stats_collect(&stats, trace, &window) < 0 || flame_collect(&flame, trace, &window) < 0)
+	if (stats_collect(&stats, trace, &window, (struct stats_rows){ 2, 2 }) < 0 ||
+	    plots_collect(&plots, 2, &stats, &window) < 0)
 		abort();
 	stats_free(&stats);
-	flame_free(&flame);
+	plots_free(&plots);
 	write_as(trace, formats[size / 4 % COUNT_OF(formats)], &window);
 	trace_free(trace);
 	return 0;

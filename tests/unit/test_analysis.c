@@ -1,9 +1,11 @@
 /* Statistics and critical paths, against plain arithmetic on seeded inputs. */
-#include "analysis/flame.h"
 #include "analysis/journal.h"
 #include "analysis/path.h"
+#include "analysis/plots.h"
 #include "sample_trace.h"
 #include "unit.h"
+
+static const struct stats_rows all_rows = { SIZE_MAX, SIZE_MAX };
 
 static int shortest_first(const void *a, const void *b)
 {
@@ -63,26 +65,99 @@ START_TEST(a_journal_longer_than_its_buffer_reads_back_with_its_rewrites)
 }
 END_TEST
 
-START_TEST(names_past_the_cap_share_one_row_and_are_all_counted)
+static struct trace *empty_trace(struct track **thread)
 {
 	struct trace *trace = trace_new();
-	struct input *input = trace_add_input(trace, STR("test"));
-	struct event event = { .kind = EVENT_COMPLETE,
-			       .track = process_thread(input_process(input, 1), 1) };
+
+	*thread = process_thread(input_process(trace_add_input(trace, STR("test")), 1), 1);
+	return trace;
+}
+
+/* Its name is the bytes of `name`. */
+static void add_span(struct track *thread, uint32_t name, int64_t ts_ns, int64_t dur_ns)
+{
+	struct site site = { .level = LEVEL_INFO, .name = { (const char *)&name, sizeof(name) } };
+	struct event event = { EVENT_COMPLETE, .ts_ns = ts_ns, .dur_ns = dur_ns, .track = thread,
+			       .site = trace_site(thread->input->trace, &site) };
+
+	if (input_add(thread->input, &event) < 0)
+		ck_abort();
+}
+
+START_TEST(names_past_the_cap_share_one_row_and_are_all_counted)
+{
+	struct track *thread;
+	struct trace *trace = empty_trace(&thread);
 	struct stats stats;
-	int failures = 0;
 
-	for (uint32_t i = 0; i < LEXICON_MAX + 7; i++) {
-		struct site site = { .level = LEVEL_INFO, .name = { (const char *)&i, sizeof(i) } };
-
-		event.site = trace_site(trace, &site);
-		event.ts_ns += 2;
-		event.dur_ns = 1;
-		failures += input_add(input, &event) < 0;
-	}
-	ck_assert_int_eq(failures + stats_collect(&stats, trace, NULL), 0);
+	for (uint32_t i = 0; i < LEXICON_MAX + 7; i++)
+		add_span(thread, i, 2 * (int64_t)i, 1);
+	ck_assert_int_eq(stats_collect(&stats, trace, NULL, all_rows), 0);
 	ck_assert_uint_eq(stats.spans.len, LEXICON_MAX + 1);
 	ck_assert_uint_eq(stats.spans.items[0]->durations.count, 7);
+	stats_free(&stats);
+	trace_free(trace);
+}
+END_TEST
+
+START_TEST(the_first_rows_are_the_same_however_many_are_asked_for)
+{
+	for (uint64_t round = 0, seed = 1; round < 40; round++) {
+		struct track *thread;
+		struct trace *trace = empty_trace(&thread);
+		size_t names = 1 + 3 * round, rows = 1 + round % 12;
+		struct stats few, all;
+		int64_t longest_ns = 0;
+
+		for (int64_t i = 0; i < 3000; i++) {
+			int64_t dur_ns = (int64_t)unit_random(&seed, round % 2 ? 3 : 1 + i);
+
+			add_span(thread, i % names, i * 4000, dur_ns);
+			longest_ns = MAX(longest_ns, dur_ns);
+		}
+		stats_collect(&all, trace, NULL, all_rows);
+		stats_collect(&few, trace, NULL, (struct stats_rows){ rows, rows });
+		ck_assert_uint_eq(all.slowest.spans.len, SLOWEST_PER_NAME * names);
+		ck_assert_int_eq(all.slowest.spans.items[0].span.dur_ns, longest_ns);
+		ck_assert_uint_eq(few.slowest.spans.len, MIN(rows, all.slowest.spans.len));
+		for (size_t i = 0; i < few.slowest.spans.len; i++)
+			ck_assert_int_eq(few.slowest.spans.items[i].span.start_ns,
+					 all.slowest.spans.items[i].span.start_ns);
+		for (size_t i = 0; i < MIN(rows, names); i++)
+			ck_assert(str_equal(few.spans.items[i]->name, all.spans.items[i]->name));
+		stats_free(&few);
+		stats_free(&all);
+		trace_free(trace);
+	}
+}
+END_TEST
+
+START_TEST(a_full_flame_graph_still_takes_in_a_heavy_branch)
+{
+	struct track *thread;
+	struct trace *trace = empty_trace(&thread);
+	const int64_t paths = 5 * FLAME_NODES_MAX, heavy_ns = 1000000;
+	struct stats stats;
+	struct plots plots;
+
+	for (int64_t i = 0; i < paths; i++) {
+		if (i % 1000 == 0)
+			add_span(thread, i / 1000, i, 1000);
+		add_span(thread, i % 1000, i, 1);
+	}
+	add_span(thread, UINT32_MAX, paths, heavy_ns);
+	stats_collect(&stats, trace, NULL, all_rows);
+	ck_assert_int_eq(plots_collect(&plots, 0, &stats, NULL), 0);
+
+	const struct flame_tree *tree = &plots.flame.spans;
+	int64_t outermost_ns = 0;
+
+	ck_assert_uint_le(tree->nodes.len, FLAME_NODES_MAX);
+	for (size_t i = 0; i < tree->nodes.len; i++)
+		outermost_ns += tree->nodes.items[i].parent == 1 ? tree->nodes.items[i].value : 0;
+	ck_assert_int_eq(outermost_ns, paths + heavy_ns);
+	ck_assert_int_eq(tree->nodes.items[tree->nodes.len - 1].value, heavy_ns);
+	plots_free(&plots);
 	stats_free(&stats);
 	trace_free(trace);
 }
@@ -104,16 +179,16 @@ START_TEST(self_times_add_up_to_the_root_of_the_flame_graph)
 		struct trace *trace = random_trace(seed);
 		struct filter filter = random_window(seed);
 		struct stats stats;
-		struct flame flame;
+		struct plots plots;
 		int64_t self_ns = 0;
 
-		ck_assert_int_eq(stats_collect(&stats, trace, &filter), 0);
-		ck_assert_int_eq(flame_collect(&flame, trace, &filter), 0);
+		ck_assert_int_eq(stats_collect(&stats, trace, &filter, all_rows), 0);
+		ck_assert_int_eq(plots_collect(&plots, 5, &stats, &filter), 0);
 		for (size_t i = 0; i < stats.spans.len; i++)
 			self_ns += stats.spans.items[i]->self_ns;
-		ck_assert_int_eq(self_ns, flame.spans.nodes.items[0].value);
-		ck_assert_int_eq(stats.samples, flame.samples.nodes.items[0].value);
-		flame_free(&flame);
+		ck_assert_int_eq(self_ns, plots.flame.spans.nodes.items[0].value);
+		ck_assert_int_eq(stats.samples, plots.flame.samples.nodes.items[0].value);
+		plots_free(&plots);
 		stats_free(&stats);
 		trace_free(trace);
 	}
@@ -141,8 +216,8 @@ static void check_paths(struct trace *trace, const struct filter *filter,
 	ck_assert_int_eq(instances_pick(&instances, trace, filter, span->name, rank), 0);
 	ck_assert_uint_eq(instances.count, span->durations.count);
 	ck_assert_int_eq(paths_find(&paths, trace, filter, span->name, &instances), 0);
-	check_sums(&paths.chosen, &instances.ranked);
-	check_sums(&paths.median, &instances.median);
+	check_sums(paths.chosen, &instances.ranked);
+	check_sums(paths.median, &instances.median);
 	paths_free(&paths);
 	lexicon_free(&instances.names);
 }
@@ -156,7 +231,7 @@ START_TEST(the_parts_of_any_path_add_up_to_its_span)
 
 		if (seed % 5 == 4)
 			ARRAY_PUSH(filter.pids, trace->processes.items[0]->real_pid);
-		ck_assert_int_eq(stats_collect(&stats, trace, &filter), 0);
+		ck_assert_int_eq(stats_collect(&stats, trace, &filter, all_rows), 0);
 		for (size_t i = 0; i < MIN(stats.spans.len, 5); i++) {
 			const struct name_stats *span = stats.spans.items[i];
 
@@ -172,5 +247,7 @@ END_TEST
 UNIT_SUITE(analysis, percentiles_are_exact_for_few_values_and_close_for_many,
 	   a_journal_longer_than_its_buffer_reads_back_with_its_rewrites,
 	   names_past_the_cap_share_one_row_and_are_all_counted,
+	   the_first_rows_are_the_same_however_many_are_asked_for,
+	   a_full_flame_graph_still_takes_in_a_heavy_branch,
 	   self_times_add_up_to_the_root_of_the_flame_graph,
 	   the_parts_of_any_path_add_up_to_its_span)

@@ -61,7 +61,7 @@ static void print_text(const struct comparison *comparison)
 		const struct change *change = &comparison->changes.items[i];
 
 		if (!show_all && change->verdict != VERDICT_SLOWER &&
-		    (change->verdict == VERDICT_SAME || rows[change->verdict]++ >= OTHER_ROWS))
+		    rows[change->verdict]++ >= OTHER_ROWS)
 			continue;
 		if (!printed++)
 			printf("%22s %9s %9s %11s %11s  %s\n", "before", "after", "change",
@@ -70,7 +70,9 @@ static void print_text(const struct comparison *comparison)
 	}
 	for (size_t i = 0; i < VERDICT_COUNT; i++)
 		printf("%s%zu %s", i ? ", " : "", comparison->counts[i], verdict_names[i]);
-	puts(printed < comparison->changes.len ? " (--all lists every span)" : "");
+
+	bool is_whole = printed == comparison->changes.len && !comparison->counts[VERDICT_SAME];
+	puts(show_all || is_whole ? "" : " (--all lists every span)");
 }
 
 static cJSON *side_json(struct name_stats *span)
@@ -116,7 +118,7 @@ static int measure(struct stats *stats, char *path)
 
 	if (status)
 		return status;
-	status = answer_status(stats_collect(stats, trace, &load_filter));
+	status = answer_status(stats_collect(stats, trace, &load_filter, (struct stats_rows){ 0 }));
 	if (!status && stats->replay.counts.lost)
 		log_warning("%s lost %s events, which the comparison cannot see", path,
 			    units_count(stats->replay.counts.lost).text);
@@ -126,7 +128,7 @@ static int measure(struct stats *stats, char *path)
 
 static int judge(const struct stats *before, const struct stats *after)
 {
-	struct comparison comparison = compare_stats(before, after, tolerance);
+	struct comparison comparison = compare_stats(before, after, tolerance, show_all || as_json);
 	const size_t *counts = comparison.counts;
 
 	(as_json ? print_json : print_text)(&comparison);

@@ -29,7 +29,7 @@ static bool as_json;
 
 static void print_times(const struct paths *paths, int64_t ns, int64_t median_ns)
 {
-	double whole_ns = (double)MAX(paths->chosen.span.dur_ns, 1);
+	double whole_ns = (double)MAX(paths->chosen->span.dur_ns, 1);
 
 	printf("%9s %5.1f%% %9s  ", units_duration(ns).text, 100 * (double)ns / whole_ns,
 	       median_ns ? units_duration(median_ns).text : "-");
@@ -44,14 +44,14 @@ static void print_hop(const struct paths *paths, const struct path_hop *hop)
 
 static void print_parts(const struct paths *paths)
 {
-	const struct path *path = &paths->chosen;
+	const struct path *path = paths->chosen;
 	size_t rows = top ? MIN(path->parts.len, (size_t)top) : path->parts.len;
-	int64_t rest_ns = path->span.dur_ns, median_rest_ns = paths->median.span.dur_ns;
+	int64_t rest_ns = path->span.dur_ns, median_rest_ns = paths->median->span.dur_ns;
 
 	printf("\n%9s %6s %9s  critical path\n", "time", "share", "median");
 	for (size_t i = 0; i < rows; i++) {
 		const struct path_part *part = path->parts.items[i];
-		int64_t median_ns = path_time_of(&paths->median, part);
+		int64_t median_ns = path_time_of(paths->median, part);
 
 		print_times(paths, part->ns, median_ns);
 		printf("%-18s  ", states[part->state].label);
@@ -69,9 +69,9 @@ static void print_own_states(const struct paths *paths)
 {
 	printf("\n%9s %6s %9s  the span's own thread\n", "time", "share", "median");
 	for (size_t i = 0; i < PATH_STATE_COUNT; i++) {
-		if (!paths->chosen.own_ns[i] && !paths->median.own_ns[i])
+		if (!paths->chosen->own_ns[i] && !paths->median->own_ns[i])
 			continue;
-		print_times(paths, paths->chosen.own_ns[i], paths->median.own_ns[i]);
+		print_times(paths, paths->chosen->own_ns[i], paths->median->own_ns[i]);
 		puts(states[i].label);
 	}
 }
@@ -79,7 +79,7 @@ static void print_own_states(const struct paths *paths)
 static void print_route(const struct paths *paths)
 {
 	const struct path_part *part =
-		paths->chosen.parts.len ? paths->chosen.parts.items[0] : NULL;
+		paths->chosen->parts.len ? paths->chosen->parts.items[0] : NULL;
 
 	if (!part || part->route_len < 2)
 		return;
@@ -92,7 +92,7 @@ static void print_route(const struct paths *paths)
 
 static void print_blind_spot(const struct paths *paths)
 {
-	const struct path *path = &paths->chosen;
+	const struct path *path = paths->chosen;
 	enum path_state largest = path->parts.len ? path->parts.items[0]->state : PATH_WORKING;
 
 	if (!paths->has_scheduler)
@@ -109,14 +109,14 @@ static void print_blind_spot(const struct paths *paths)
 static void print_text(const struct paths *paths, uint64_t count)
 {
 	printf("%s: %s, ", TEXT_SAFE(str_from(span_name)),
-	       units_duration(paths->chosen.span.dur_ns).text);
+	       units_duration(paths->chosen->span.dur_ns).text);
 	if (rank == 1)
 		printf("the slowest of %s, ", units_count(count).text);
 	else
 		printf("number %" PRId64 " of %s by duration, ", rank, units_count(count).text);
-	answer_print_instance(&paths->chosen.span, &paths->replay);
-	printf("median: %s, ", units_duration(paths->median.span.dur_ns).text);
-	answer_print_instance(&paths->median.span, &paths->replay);
+	answer_print_instance(&paths->chosen->span, &paths->replay);
+	printf("median: %s, ", units_duration(paths->median->span.dur_ns).text);
+	answer_print_instance(&paths->median->span, &paths->replay);
 	print_parts(paths);
 	print_own_states(paths);
 	print_route(paths);
@@ -136,7 +136,7 @@ static cJSON *part_json(const struct paths *paths, const struct path_part *part)
 	add_hop(row, paths, &part->route[part->route_len - 1]);
 	cJSON_AddStringToObject(row, "state", states[part->state].key);
 	json_add_int(row, "ns", part->ns);
-	json_add_int(row, "median_ns", path_time_of(&paths->median, part));
+	json_add_int(row, "median_ns", path_time_of(paths->median, part));
 
 	cJSON *via = cJSON_AddArrayToObject(row, "via");
 	for (size_t i = 0; i + 1 < part->route_len; i++)
@@ -171,8 +171,8 @@ static void print_json(const struct paths *paths, uint64_t count)
 	answer_json_member(&json, "rank", cJSON_CreateNumber((double)rank));
 	answer_json_member(&json, "scheduler_data", cJSON_CreateBool(paths->has_scheduler));
 	answer_json_member(&json, "wakeup_data", cJSON_CreateBool(paths->has_wakeups));
-	add_path(&json, paths, &paths->chosen, "span", "path");
-	add_path(&json, paths, &paths->median, "median", "median_path");
+	add_path(&json, paths, paths->chosen, "span", "path");
+	add_path(&json, paths, paths->median, "median", "median_path");
 	answer_json_end(&json);
 }
 

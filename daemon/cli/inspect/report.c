@@ -19,29 +19,6 @@ static bool as_json, as_html;
 static const char *output;
 static int64_t top = -1;
 
-static int slowest_first(const void *left, const void *right)
-{
-	const struct report_instance *a = left, *b = right;
-	int order = durations_compare(a->span->dur_ns, b->span->dur_ns);
-
-	return order ? order : durations_compare(b->span->start_ns, a->span->start_ns);
-}
-
-static void list_slowest(struct report *report)
-{
-	for (size_t i = 0; i < report->stats.spans.len; i++) {
-		const struct name_stats *name = report->stats.spans.items[i];
-
-		for (size_t j = 0; j < STATS_SLOWEST && name->slowest[j].track; j++)
-			ARRAY_PUSH(report->slowest,
-				   (struct report_instance){ name->name, &name->slowest[j] });
-	}
-	if (report->slowest.len)
-		qsort(report->slowest.items, report->slowest.len, sizeof(struct report_instance),
-		      slowest_first);
-	report->slowest.len = MIN(report->slowest.len, top < 0 ? SLOWEST_ROWS : report->rows);
-}
-
 static void list_caveats(struct report *report)
 {
 	const struct replay *replay = &report->stats.replay;
@@ -85,7 +62,7 @@ static int save(const char *text, size_t size)
 	return r < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 
-static int write_html(const struct report *report)
+static int write_html(struct report *report)
 {
 	char *text;
 	size_t size;
@@ -107,7 +84,6 @@ static int print(struct report *report)
 {
 	struct answer_json json = { stdout };
 
-	list_slowest(report);
 	list_caveats(report);
 	if (as_html)
 		return write_html(report);
@@ -171,10 +147,11 @@ static int run(int count, char **paths)
 		return status;
 
 	struct report report = { .filter = &load_filter, .rows = rows_to_show() };
-	status = answer_status(stats_collect(&report.stats, trace, &load_filter));
+	struct stats_rows rows = { report.rows, top < 0 ? SLOWEST_ROWS : report.rows };
+
+	status = answer_status(stats_collect(&report.stats, trace, &load_filter, rows));
 	if (!status)
 		status = print(&report);
-	free(report.slowest.items);
 	free(report.caveats.items);
 	stats_free(&report.stats);
 	trace_free(trace);

@@ -2,20 +2,14 @@
 #pragma once
 #include "cli/common/answer.h"
 
-struct report_instance {
-	struct str name;
-	const struct span_instance *span;
-};
-
 struct report {
 	struct stats stats;
 	const struct filter *filter;
-	size_t rows; /* the most that any list shows */
-	ARRAY(struct report_instance) slowest;
+	size_t rows;		     /* the most that any list shows */
 	ARRAY(const char *) caveats; /* what the figures leave out */
 };
 
 void report_print_text(const struct report *report);
 void report_add_json(const struct report *report, struct answer_json *json);
 /* Replays the trace again for the pictures. Returns 0 or -errno. */
-int report_write_html(const struct report *report, FILE *out);
+int report_write_html(struct report *report, FILE *out);

@@ -1,13 +1,12 @@
 /* report_html.c - `weft report --html`: report_page.html, with the data in place of its mark. */
-#include "analysis/flame.h"
-#include "analysis/timeline.h"
+#include "analysis/plots.h"
 #include "base/json.h"
 #include "cli/inspect/report.h"
 
 #define DATA_MARK "@DATA@"
 
 enum {
-	PLOTS_MAX = 1000,
+	TIMELINES_MAX = 1000,
 	FLAME_RESOLUTION = 20000 /* a node with less than this part of the whole is left out */
 };
 
@@ -21,7 +20,7 @@ static cJSON *flame_row(const struct flame *flame, const struct flame_node *node
 	cJSON *row = cJSON_CreateObject();
 
 	json_add_int(row, "parent", parent);
-	json_add_str(row, "name", lexicon_text(&flame->names, node->name));
+	json_add_str(row, "name", lexicon_text(flame->names, node->name));
 	json_add_int(row, "value", node->value);
 	return row;
 }
@@ -63,9 +62,9 @@ static cJSON *timeline_row(const struct timeline *timeline)
 	return points;
 }
 
-static void write_page(const struct report *report, const struct flame *flame,
-		       const struct timeline *timelines, size_t plots, FILE *out)
+static void write_page(const struct report *report, const struct plots *plots, FILE *out)
 {
+	const struct flame *flame = &plots->flame;
 	const struct trace *trace = report->stats.replay.trace;
 	const char *mark = strstr((const char *)page, DATA_MARK);
 	struct answer_json json = { out };
@@ -78,24 +77,20 @@ static void write_page(const struct report *report, const struct flame *flame,
 	add_tree(&json, "span_tree", flame, &flame->spans);
 	add_tree(&json, "sample_tree", flame, &flame->samples);
 	answer_json_list(&json, "timelines");
-	for (size_t i = 0; i < plots; i++)
-		answer_json_row(&json, timeline_row(&timelines[i]));
+	for (size_t i = 0; i < plots->timelines.len; i++)
+		answer_json_row(&json, timeline_row(&plots->timelines.items[i]));
 	answer_json_end(&json);
 	fputs(mark + strlen(DATA_MARK), out);
 }
 
-int report_write_html(const struct report *report, FILE *out)
+int report_write_html(struct report *report, FILE *out)
 {
-	size_t plots = MIN(MIN(report->stats.spans.len, report->rows), PLOTS_MAX);
-	struct timeline *timelines = mem_zero((plots + 1) * sizeof(*timelines));
-	struct flame flame;
+	struct plots plots;
+	int r = plots_collect(&plots, MIN(report->rows, TIMELINES_MAX), &report->stats,
+			      report->filter);
 
-	int r = flame_collect(&flame, report->stats.replay.trace, report->filter);
 	if (r >= 0)
-		r = timeline_collect(timelines, plots, &report->stats, report->filter);
-	if (r >= 0)
-		write_page(report, &flame, timelines, plots, out);
-	flame_free(&flame);
-	free(timelines);
+		write_page(report, &plots, out);
+	plots_free(&plots);
 	return r;
 }

@@ -41,12 +41,12 @@ static cJSON *span_row(struct name_stats *span)
 	return row;
 }
 
-static cJSON *instance_row(const struct report_instance *instance, const struct replay *replay)
+static cJSON *instance_row(const struct slow_span *slow, const struct stats *stats)
 {
 	cJSON *row = cJSON_CreateObject();
 
-	json_add_str(row, "name", instance->name);
-	answer_add_instance(row, instance->span, replay);
+	json_add_str(row, "name", lexicon_text(&stats->names, slow->name));
+	answer_add_instance(row, &slow->span, &stats->replay);
 	return row;
 }
 
@@ -124,8 +124,8 @@ void report_add_json(const struct report *report, struct answer_json *json)
 	add_spans(json, "spans", &stats->spans, report->rows);
 	add_spans(json, "kernel_spans", &stats->kernel_spans, report->rows);
 	answer_json_list(json, "slowest");
-	for (size_t i = 0; i < report->slowest.len; i++)
-		answer_json_row(json, instance_row(&report->slowest.items[i], &stats->replay));
+	for (size_t i = 0; i < stats->slowest.spans.len; i++)
+		answer_json_row(json, instance_row(&stats->slowest.spans.items[i], stats));
 	answer_json_list(json, "counters");
 	for (size_t i = 0; i < MIN(stats->counters.len, report->rows); i++)
 		answer_json_row(json, counter_row(stats->counters.items[i]));

@@ -112,13 +112,15 @@ static void print_spans(const struct report *report, const struct name_list *spa
 
 static void print_slowest(const struct report *report)
 {
-	puts("\nSlowest:");
-	for (size_t i = 0; i < report->slowest.len; i++) {
-		const struct report_instance *instance = &report->slowest.items[i];
+	const struct stats *stats = &report->stats;
 
-		printf("%11s  %s ", units_duration(instance->span->dur_ns).text,
-		       TEXT_SAFE(instance->name));
-		answer_print_instance(instance->span, &report->stats.replay);
+	puts("\nSlowest:");
+	for (size_t i = 0; i < stats->slowest.spans.len; i++) {
+		const struct slow_span *slow = &stats->slowest.spans.items[i];
+
+		printf("%11s  %s ", units_duration(slow->span.dur_ns).text,
+		       TEXT_SAFE(lexicon_text(&stats->names, slow->name)));
+		answer_print_instance(&slow->span, &stats->replay);
 	}
 }
 
