@@ -71,13 +71,13 @@ static void begin_on(struct text_stream *span, unsigned row)
 	lines_take(&span->lines, buf_str(&span->begin));
 }
 
-static void begin_span(struct text_stream *stream, struct str line)
+static void begin_span(struct text_stream *stream, struct str line, bool is_job)
 {
 	struct text_stream *outer = join_caller(stream);
 
 	/* A job that was sent to the background may outlive the span that it was started in. */
 	stream->is_background = caller_is_background(stream->peer.pid);
-	if (outer && !outer->inner && (outer->is_background || !stream->is_background)) {
+	if (outer && !outer->inner && !is_job && (outer->is_background || !stream->is_background)) {
 		stream->outer = outer;
 		outer->inner = stream;
 	}
@@ -162,10 +162,13 @@ void textsock_obey(struct lines *lines, struct str directive)
 	else if (str_equal(word, STR("@caller")))
 		join_caller(stream);
 	else if (str_equal(word, STR("@span")) && line.len)
-		begin_span(stream, line);
+		begin_span(stream, line, false);
+	else if (str_equal(word, STR("@job")) && line.len)
+		begin_span(stream, line, true);
 	else if (str_equal(word, STR("@end")))
 		end_earlier_span(stream, line);
 	else
-		lines->refused(lines, "it is not @caller, @span EVENT, @end EVENT or @sync",
+		lines->refused(lines,
+			       "it is not @caller, @span EVENT, @job EVENT, @end EVENT or @sync",
 			       directive);
 }

@@ -102,13 +102,33 @@ def test_a_background_job_that_outlives_its_span_appears_once(weft):
     assert job["ts"] < outer["ts"] + outer["dur"] < job["ts"] + job["dur"]
 
 
-def test_a_job_of_a_job_that_outlives_its_span_is_drawn_whole(weft):
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_a_job_of_a_job_appears_once_and_what_it_waits_for_nests(weft, shell):
+    weft.daemon()
+    (weft.tmp / "outer").write_text(
+        """
+        weft span waited -- weft span deeper -- cat
+        { weft span first -- true; weft span job -- sh -c 'echo > up; read x < go'; } &
+        read x < up
+        """
+    )
+    script(weft, f"mkfifo up go; weft span outer -- {shell} outer & wait; echo > go", shell)
+    wait_until(lambda: not weft.status()["text"]["connections"])
+    trace = weft.dump()
+    outer, job, waited = (span(trace, name) for name in ("outer", "job", "waited"))
+    assert job["args"] == {"exit_status": 0}
+    assert job["ts"] < outer["ts"] + outer["dur"] < job["ts"] + job["dur"]
+    assert inside(waited, outer) and inside(span(trace, "deeper"), waited)
+
+
+def test_a_span_that_outlives_another_unforeseen_is_drawn_whole(weft):
     weft.daemon()
     script(
         weft,
         """
         mkfifo up go
-        weft span outer -- sh -c 'weft span job -- sh -c "echo > up; read x < go" & read x < up' &
+        job='weft span job -- sh -c "echo > up; read x < go" < script'
+        weft span outer -- sh -c "$job & read x < up" &
         wait
         echo > go
         """,

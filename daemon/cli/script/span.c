@@ -1,7 +1,8 @@
 /* span.c - `weft span`: runs a command inside a span on the calling script's track. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -9,10 +10,32 @@
 #include "cli/common/child.h"
 #include "cli/script/script.h"
 
+/* A shell's '&' leaves two traces: SIGINT is ignored, and the input is /dev/null. Both are
+ * inherited, so the command gets a /dev/null that is marked with O_APPEND. A span further down that
+ * finds no mark then knows that there has been another '&' since. */
+static bool claim_job(void)
+{
+	struct stat input, null;
+	struct sigaction interrupt;
+	int flags = fcntl(STDIN_FILENO, F_GETFL);
+
+	if (sigaction(SIGINT, NULL, &interrupt) < 0 || interrupt.sa_handler != SIG_IGN ||
+	    flags & O_APPEND || fstat(STDIN_FILENO, &input) < 0 || stat("/dev/null", &null) < 0 ||
+	    !S_ISCHR(input.st_mode) || input.st_rdev != null.st_rdev)
+		return false;
+
+	int marked = open("/dev/null", (flags & O_ACCMODE) | O_APPEND);
+	if (marked >= 0)
+		dup2(marked, STDIN_FILENO);
+	file_close(&marked);
+	return true;
+}
+
 /* With no daemon, tracing is simply off. */
 static int begin(const cJSON *event)
 {
-	int fd = script_connect(), r = fd < 0 ? fd : script_send(fd, "@span ", event);
+	const char *directive = claim_job() ? "@job " : "@span ";
+	int fd = script_connect(), r = fd < 0 ? fd : script_send(fd, directive, event);
 
 	if (r == 0)
 		return fd;
