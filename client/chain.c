@@ -1,32 +1,27 @@
-/* chain.c - request chains: each thread's current one, and their two forms in transit. */
-#include <endian.h>
+/* chain.c - request chains: each thread's current one, and new ids. */
+#include "chain.h"
+
 #include <sched.h>
 
 #include "thread.h"
 
-#define CHAIN_BITS 60
-#define SPAN_BITS 26
-#define FLAG_BITS 12
-#define LOW(value, bits) ((value) & ((UINT64_C(1) << (bits)) - 1))
-/* A chain's first span is 0, which a traceparent may not hold. */
-#define ROOT_IN_TRACEPARENT UINT64_MAX
-
-static const weft_chain none;
-
-static bool is_some(weft_chain chain)
+/* A thread draws a seed for each pool, so a forked child never goes on with its parent's ids. With
+ * no pool it cannot tell that it was forked, and draws one each time. No two threads run on one CPU
+ * in one nanosecond, and addresses differ between processes. */
+static uint64_t new_id(struct thread *thread, unsigned bits)
 {
-	return chain.high || chain.low;
-}
+	const struct pool *pool = pool_current();
 
-/* No two threads run on one CPU in one nanosecond, and addresses differ between processes. */
-static uint64_t new_id(unsigned bits)
-{
-	uint64_t place = (uintptr_t)&weft_tls ^ (uint64_t)sched_getcpu() << 48;
+	if (UNLIKELY(!pool || pool != thread->ids_pool)) {
+		uint64_t place = (uintptr_t)thread ^ (uint64_t)sched_getcpu() << 48;
+
+		thread->ids += sys_mix(sys_mix((uint64_t)wire_clock_ns(CLOCK_REALTIME)) ^ place);
+		thread->ids_pool = pool;
+	}
+
+	/* Atomic, because a signal handler may do the same in the middle of it. */
 	uint64_t id =
-		sys_mix(sys_mix((uint64_t)wire_clock_ns(CLOCK_REALTIME)) ^ place) + ++weft_tls.ids;
-
-	id = LOW(sys_mix(id), bits);
-
+		CHAIN_LOW(sys_mix(__atomic_add_fetch(&thread->ids, 1, __ATOMIC_RELAXED)), bits);
 	return id ? id : 1;
 }
 
@@ -39,7 +34,7 @@ static void mark_call(weft_site *site, weft_chain call)
 
 weft_chain weft_chain_get(void)
 {
-	return weft_tls.thread ? weft_tls.thread->chain : none;
+	return weft_tls.thread ? weft_tls.thread->chain : CHAIN_NONE;
 }
 
 void weft_chain_restore(weft_chain saved)
@@ -49,24 +44,28 @@ void weft_chain_restore(weft_chain saved)
 	if (thread) {
 		thread->chain = saved;
 		thread->chain_changed = true;
-		thread->generation = 0; /* so that its next event records the change */
 	}
 }
 
 weft_chain weft_chain_begin(void)
 {
-	if (is_some(weft_chain_get()))
-		return none;
-	weft_chain_restore((weft_chain){ .low = new_id(CHAIN_BITS) });
-	return weft_chain_get();
+	struct thread *thread = weft_thread_get();
+
+	if (!thread || chain_is_some(thread->chain))
+		return CHAIN_NONE;
+
+	uint64_t id = new_id(thread, CHAIN_ID_BITS);
+	thread->chain = (weft_chain){ .low = id };
+	thread->chain_changed = true;
+	return (weft_chain){ .low = id };
 }
 
 void weft_chain_end(weft_chain chain)
 {
 	weft_chain current = weft_chain_get();
 
-	if (is_some(chain) && chain.high == current.high && chain.low == current.low)
-		weft_chain_restore(none);
+	if (chain_is_some(chain) && chain.high == current.high && chain.low == current.low)
+		weft_chain_restore(CHAIN_NONE);
 }
 
 static weft_chain new_child(bool in_task)
@@ -76,10 +75,10 @@ static weft_chain new_child(bool in_task)
 				  .kind = WIRE_KIND_CHAIN_OUT };
 	weft_chain child = weft_chain_get();
 
-	if (!is_some(child))
-		return none;
+	if (!chain_is_some(child))
+		return CHAIN_NONE;
 	child.parent = child.span;
-	child.span = new_id(SPAN_BITS);
+	child.span = new_id(weft_tls.thread, CHAIN_SPAN_BITS);
 	if (in_task || weft_tls.thread->encoder.depth)
 		mark_call(&site, child);
 	return child;
@@ -102,91 +101,9 @@ weft_chain weft_chain_enter(weft_chain chain)
 				  .kind = WIRE_KIND_CHAIN_IN };
 	weft_chain saved = weft_chain_get();
 
-	if (is_some(chain)) {
+	if (chain_is_some(chain)) {
 		weft_chain_restore(chain);
 		mark_call(&site, chain);
 	}
 	return saved;
-}
-
-/* From the low bit: valid (1), version (3), chain (60); then flags (12), span (26), parent (26). */
-void weft_chain_to_bytes(weft_chain chain, unsigned char bytes[WEFT_CHAIN_BYTES])
-{
-	uint64_t words[2] = {
-		htobe64(chain.low << 4 | is_some(chain)),
-		htobe64(LOW(chain.flags, FLAG_BITS) | LOW(chain.span, SPAN_BITS) << FLAG_BITS |
-			chain.parent << (FLAG_BITS + SPAN_BITS)),
-	};
-
-	memcpy(bytes, words, sizeof(words));
-}
-
-weft_chain weft_chain_from_bytes(const unsigned char bytes[WEFT_CHAIN_BYTES])
-{
-	uint64_t words[2];
-
-	memcpy(words, bytes, sizeof(words));
-
-	uint64_t first = be64toh(words[0]), second = be64toh(words[1]);
-	if (!(first & 1) || !(first >> 4))
-		return none;
-	return (weft_chain){ .low = first >> 4,
-			     .span = LOW(second >> FLAG_BITS, SPAN_BITS),
-			     .parent = second >> (FLAG_BITS + SPAN_BITS),
-			     .flags = (uint32_t)LOW(second, FLAG_BITS) };
-}
-
-static void put_hex(char *text, uint64_t value)
-{
-	for (int i = 15; i >= 0; i--, value >>= 4)
-		text[i] = "0123456789abcdef"[value & 15];
-}
-
-void weft_chain_to_traceparent(weft_chain chain, char text[WEFT_TRACEPARENT_SIZE])
-{
-	text[0] = '\0';
-	if (!is_some(chain))
-		return;
-	memcpy(text, "00-hhhhhhhhhhhhhhhhllllllllllllllll-ssssssssssssssss-01",
-	       WEFT_TRACEPARENT_SIZE);
-	put_hex(text + 3, chain.high);
-	put_hex(text + 19, chain.low);
-	put_hex(text + 36, chain.span ? chain.span : ROOT_IN_TRACEPARENT);
-}
-
-/* Takes `digits` hex digits off *text, and then `separator` unless that is NUL. */
-static bool take_hex(const char **text, int digits, char separator, uint64_t *value)
-{
-	for (*value = 0; digits; digits--, ++*text) {
-		int c = (unsigned char)**text, letter = c | 0x20;
-
-		if (c >= '0' && c <= '9')
-			*value = *value << 4 | (unsigned)(c - '0');
-		else if (letter >= 'a' && letter <= 'f')
-			*value = *value << 4 | (unsigned)(letter - 'a' + 10);
-		else
-			return false;
-	}
-	return !separator || *(*text)++ == separator;
-}
-
-weft_chain weft_chain_from_traceparent(const char *text)
-{
-	weft_chain chain = none;
-	uint64_t version, flags;
-
-	if (!text)
-		return none;
-	text += strspn(text, " \t");
-	if (!take_hex(&text, 2, '-', &version) || !take_hex(&text, 16, 0, &chain.high) ||
-	    !take_hex(&text, 16, '-', &chain.low) || !take_hex(&text, 16, '-', &chain.span) ||
-	    !take_hex(&text, 2, 0, &flags))
-		return none;
-
-	/* Later versions may append fields. */
-	bool ends = !text[strspn(text, " \t\r\n")] || (version && *text == '-');
-	if (!ends || version == 0xff || !chain.span || !is_some(chain))
-		return none;
-	chain.span = chain.span == ROOT_IN_TRACEPARENT ? 0 : chain.span;
-	return chain;
 }

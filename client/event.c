@@ -1,7 +1,8 @@
 /* event.c - the fast path: what the macros call while their category is on.
  *
  * Each kind of event has up to three tries. The bare one has no arguments and reads the cycle
- * counter, so it calls nothing and saves no register. The full one takes arguments and any clock.
+ * counter, so it calls nothing and saves no register. The full one takes arguments, any clock
+ * and a new chain.
  * What neither can do goes to thread.c. */
 #include "thread.h"
 
@@ -16,8 +17,12 @@ FAST struct thread *enter(bool bare)
 	if (UNLIKELY(!thread || weft_tls.busy))
 		return NULL;
 	busy_set(&weft_tls.busy, (uintptr_t)__builtin_dwarf_cfa());
-	if (LIKELY(thread_is_current(thread) && (!bare || thread->reads_counter)))
+	if (LIKELY(thread_is_current(thread) &&
+		   (!bare || (thread->reads_counter && !thread->chain_changed)))) {
+		if (!bare && UNLIKELY(thread->chain_changed))
+			weft_thread_write_chain(thread);
 		return thread;
+	}
 	thread_leave();
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "chain.h"
 #include "link.h"
 #include "names.h"
 #include "unload.h"
@@ -21,7 +22,7 @@ static _Atomic bool has_exit_key;
 
 static const void *chain_words(const struct thread *thread)
 {
-	return thread->chain.high || thread->chain.low ? &thread->chain : NULL;
+	return chain_is_some(thread->chain) ? &thread->chain : NULL;
 }
 
 /* Does the thread hold a chunk of this process's pool, and not of its parent's? */
@@ -131,12 +132,9 @@ static void join(struct thread *thread, struct pool *pool)
 	atomic_fetch_add(&pool->threads, 1);
 }
 
-/* Catches up with a fork, a new daemon, new settings or a new chain. */
-static bool synchronise(struct thread *thread)
+/* Catches up with a fork, a new daemon or new settings. */
+static bool catch_up(struct thread *thread)
 {
-	if (thread->pool && thread_is_current(thread))
-		return true;
-
 	struct settings settings = weft_state_read(NULL);
 	struct pool *pool = weft_link_pool(&settings);
 	if (!pool)
@@ -147,12 +145,25 @@ static bool synchronise(struct thread *thread)
 		thread->encoder.limit = 0;
 	thread->clock_era = settings.clock_era;
 	thread->reads_counter = settings.clock == WIRE_CLOCK_COUNTER;
-	if (thread->chain_changed && !encoder_chain(&thread->encoder, chain_words(thread)))
-		thread->encoder.limit = thread->encoder.chain_at = 0;
-	thread->chain_changed = false;
 	/* Until the daemon has the pool, every event comes this way and may try again. */
 	thread->generation =
 		!settings.daemon_id || link_is_up(pool, &settings) ? settings.generation : 0;
+	return true;
+}
+
+void weft_thread_write_chain(struct thread *thread)
+{
+	thread->chain_changed = false;
+	if (!encoder_chain(&thread->encoder, chain_words(thread)))
+		thread->encoder.limit = thread->encoder.chain_at = 0;
+}
+
+static bool synchronise(struct thread *thread)
+{
+	if (!(thread->pool && thread_is_current(thread)) && !catch_up(thread))
+		return false;
+	if (thread->chain_changed)
+		weft_thread_write_chain(thread);
 	return true;
 }
 

@@ -18,6 +18,7 @@ struct thread {
 	struct pool *pool;
 	uint32_t generation;
 	bool reads_counter;
+	bool chain_changed; /* since the chunk was last told */
 	uint32_t tokens;
 	uint64_t token_base;
 	struct encoder encoder;
@@ -31,7 +32,8 @@ struct thread {
 	uint32_t clock_era;
 	int32_t tid;
 	weft_chain chain;
-	bool chain_changed;
+	uint64_t ids; /* for chain.c; seeded while `ids_pool` is current */
+	const struct pool *ids_pool;
 	char name[WIRE_LABEL_SIZE]; /* empty unless the program chose it */
 };
 
@@ -43,7 +45,6 @@ struct thread_local_state {
 	uint32_t dormant_generation; /* for site.c, while there is no daemon */
 	uint32_t countdown, checks_this_tick;
 	int64_t checked_ns;
-	uint64_t ids; /* for chain.c, in case the clock is coarse */
 };
 
 extern __thread __attribute__((tls_model("initial-exec"),
@@ -82,6 +83,9 @@ static inline weft_span thread_issue_token(struct thread *thread)
 
 /* This thread's state, made if need be; NULL if memory has run out. Preserves errno. */
 struct thread *weft_thread_get(void);
+
+/* Tells the chunk of a changed chain; or if it is full, leaves that to the next chunk. */
+void weft_thread_write_chain(struct thread *thread);
 
 /* These two do whatever the fast path could not, and preserve errno. Each event is written or
  * counted as lost. `record.id` is ignored, and the result is a begin's token. */

@@ -87,8 +87,11 @@
 typedef struct weft_chain {
 	uint64_t high, low; /* HiTrace's chain id is `low`; W3C's trace id is both */
 	uint64_t span, parent;
-	uint32_t flags; /* HiTrace's; carried, not acted on */
+	uint32_t flags; /* HiTrace's twelve, and the one below; carried, not acted on */
 } weft_chain;
+
+/* It came in a traceparent that was not sampled, and goes on as one. */
+#define WEFT_CHAIN_UNSAMPLED 0x80000000u
 
 #define WEFT_CHAIN_BYTES 16
 #define WEFT_TRACEPARENT_SIZE 56 /* with its NUL */

@@ -20,6 +20,13 @@ FORMS: list[tuple[str, str, int, Optional[float]]] = [
     ("departure", "flow out", 1, 1.5),
     ("timed", "event with its own time, on a track", 1, 1.5),
     ("request", "new chain, span, child and traceparent", 3, None),
+    ("serve", "span in a chain from a traceparent", 3, None),
+    ("end_args", "span with an integer at its end", 2, None),
+    ("deep", "span among 200 nested ones", 2, None),
+    ("complete", "WEFT_COMPLETE", 2, 1.5),
+    ("step", "WEFT_STEP", 1, None),
+    ("enabled", "WEFT_ENABLED", 0, None),
+    ("thread_name", "weft_thread_name", 0, None),
     ("hit", "WEFT_HIT", 0, 0.5),
     ("named_hit", "hit by a run-time name", 0, None),
 ]

@@ -56,6 +56,54 @@ static void requests(long count)
 	}
 }
 
+/* The other end: a span in the caller's chain. */
+static void serves(long count)
+{
+	for (long i = 0; i < count; i++) {
+		weft_chain saved = weft_chain_enter(weft_chain_from_traceparent(
+			"00-0123456789abcdef00000000000000ff-fedcba9876543210-01"));
+
+		weft_end(WEFT_BEGIN("bench", "serve"));
+		weft_chain_restore(saved);
+	}
+}
+
+static void ends_with_arguments(long count)
+{
+	for (long i = 0; i < count; i++) {
+		weft_span span = WEFT_BEGIN("bench", "span");
+
+		WEFT_END(span, WEFT_ARG("status", i));
+	}
+}
+
+static void completes(long count)
+{
+	int64_t now_ns = weft_now();
+
+	for (long i = 0; i < count; i++)
+		WEFT_COMPLETE("bench", "complete", now_ns + i, 1);
+}
+
+static void steps(long count)
+{
+	for (long i = 0; i < count; i++)
+		WEFT_STEP("loop", i);
+}
+
+static void questions(long count)
+{
+	for (long i = 0; i < count; i++)
+		if (!WEFT_ENABLED("bench"))
+			abort();
+}
+
+static void thread_names(long count)
+{
+	for (long i = 0; i < count; i++)
+		weft_thread_name(short_text);
+}
+
 static void instants(long count)
 {
 	for (long i = 0; i < count; i++)
@@ -163,6 +211,12 @@ static const struct form {
 	{ "dynamic", dynamic_spans },
 	{ "chained", chained_spans },
 	{ "request", requests },
+	{ "serve", serves },
+	{ "end_args", ends_with_arguments },
+	{ "complete", completes },
+	{ "step", steps },
+	{ "enabled", questions },
+	{ "thread_name", thread_names },
 	{ "instant", instants },
 	{ "counter", counters },
 	{ "async", asyncs },

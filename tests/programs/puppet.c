@@ -9,11 +9,14 @@
  *   flow_out N     and flow_in N: category rpc        hit N TEXT     a hotness counter
  *   step N         iteration N of "loop"              name TEXT      names the process
  *   sleep N        for N ms                           flood          spans for ever, after its "ok"
- *   exit N                                            rank N         the trace's metadata */
+ *   exit N                                            rank N         the trace's metadata
+ *   request        a span in a new chain              fork           goes on in a child, then here
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <weft.h>
 
@@ -61,6 +64,14 @@ static void categories(void)
 	WEFT_INSTANT("net.verbose", "net.verbose");
 	WEFT_INSTANT(WEFT_DEBUG("db"), "debug");
 	WEFT_INSTANT(WEFT_CRITICAL("db"), "critical");
+}
+
+static void request(void)
+{
+	weft_chain chain = weft_chain_begin();
+
+	weft_end(WEFT_BEGIN("app", "request"));
+	weft_chain_end(chain);
 }
 
 static void say_ok(void)
@@ -114,6 +125,11 @@ static void carry_out(char *line)
 		weft_process_name(text);
 	} else if (!strcmp(line, "rank")) {
 		WEFT_METADATA("rank", n);
+	} else if (!strcmp(line, "request")) {
+		request();
+	} else if (!strcmp(line, "fork")) {
+		fork();
+		wait(NULL);
 	} else if (!strcmp(line, "sleep")) {
 		usleep(n * 1000);
 	} else if (!strcmp(line, "flood")) {

@@ -149,3 +149,10 @@ def test_a_reply_with_the_id_of_its_request_is_never_timed_before_it_was_sent(we
 
     assert int(passes) > 0
     assert weft.run("query", "out.pftrace", across).stdout.split()[-2:] == [passes, passes]
+
+
+def test_forked_children_do_not_repeat_each_others_chain_ids(weft):
+    weft.run("record", "-o", "out.json", "--", "puppet", *["request", "fork"] * 3, "request")
+    spans = events(load_json(weft.tmp / "out.json"), "X", "request")
+
+    assert len({span["args"]["chain_id"] for span in spans}) == len(spans) == 1 + 2 + 4 + 8
