@@ -216,6 +216,9 @@ WEFT_INLINE_ weft_arg weft_arg_track(weft_track *track)
 	return arg;
 }
 
+#define WEFT_NOT_TEXT_ \
+	"an id or a value cannot be text: pass its hash, or cast it to void * to mean its address"
+
 #ifdef __cplusplus
 }
 
@@ -252,6 +255,15 @@ weft_arg_of(const char *key, Enum value)
 	return weft_arg_int(key, static_cast<int64_t>(value));
 }
 
+template <typename Number> WEFT_INLINE_ weft_arg weft_number_of(const Number &value)
+{
+	static_assert(!std::is_convertible<const Number &, const char *>::value &&
+			      (!std::is_class<Number>::value ||
+			       std::is_convertible<const Number &, bool>::value),
+		      WEFT_NOT_TEXT_);
+	return weft_arg_of("", value);
+}
+
 /* A temporary, so the list and the strings that it points to last through the call. */
 template <size_t N> struct weft_arg_list {
 	weft_arg items[N];
@@ -269,6 +281,7 @@ WEFT_INLINE_ weft_arg_list<sizeof...(Args)> weft_arg_list_of(const Args &...args
 }
 
 #define WEFT_VALUE_(key, value) weft_arg_of(key, value)
+#define WEFT_NUMBER_(value) weft_number_of(value)
 #define WEFT_ARGS_(...) weft_arg_list_of(__VA_ARGS__).get()
 
 #else
@@ -291,6 +304,11 @@ WEFT_INLINE_ weft_arg_list<sizeof...(Args)> weft_arg_list_of(const Args &...args
 			double: weft_arg_real, \
 			long double: weft_arg_real, \
 			default: weft_arg_pointer))(key, value)
+#define WEFT_NUMBER_(value) \
+	__extension__({ \
+		_Static_assert(_Generic((value), char *: 0, const char *: 0, default: 1), WEFT_NOT_TEXT_); \
+		WEFT_VALUE_("", value); \
+	})
 /* clang-format on */
 #define WEFT_ARGS_(...)                                                \
 	(sizeof((weft_arg[]){ __VA_ARGS__ }) > sizeof(weft_arg)        \
@@ -358,10 +376,10 @@ WEFT_INLINE_ void weft_do_count(weft_site *site, weft_arg value, const weft_arg 
 #define WEFT_BEGIN_(category, name, ...) WEFT_SPAN_(category, "" name, __VA_ARGS__)
 #define WEFT_FUNCTION_(category, ...) WEFT_SPAN_(category, __func__, __VA_ARGS__)
 #define WEFT_DYNAMIC_(category, text, ...) WEFT_SPAN_(category, "", WEFT_NAME(text), __VA_ARGS__)
-#define WEFT_WITH_ID_(kind, category, name, id, ...)                                               \
-	WEFT_POINT_(                                                                               \
-		kind, category, "" name,                                                           \
-		weft_site_emit(&weft_site_, WEFT_VALUE_("", id).as.bits, WEFT_ARGS_(__VA_ARGS__)), \
+#define WEFT_WITH_ID_(kind, category, name, id, ...)                                            \
+	WEFT_POINT_(                                                                            \
+		kind, category, "" name,                                                        \
+		weft_site_emit(&weft_site_, WEFT_NUMBER_(id).as.bits, WEFT_ARGS_(__VA_ARGS__)), \
 		(void)0)
 #define WEFT_INSTANT_(category, name, ...) \
 	WEFT_WITH_ID_(WEFT_KIND_INSTANT, category, name, 0, __VA_ARGS__)
@@ -369,9 +387,9 @@ WEFT_INLINE_ void weft_do_count(weft_site *site, weft_arg value, const weft_arg 
 #define WEFT_COMPLETE_(category, name, start_ns, duration_ns, ...)                          \
 	WEFT_WITH_ID_(WEFT_KIND_COMPLETE, category, name, WEFT_CAST_(int64_t, duration_ns), \
 		      WEFT_AT(start_ns), __VA_ARGS__)
-#define WEFT_COUNTER_(category, name, value, ...)                                                \
-	WEFT_POINT_(WEFT_KIND_COUNTER, category, "" name,                                        \
-		    weft_do_count(&weft_site_, WEFT_VALUE_("", value), WEFT_ARGS_(__VA_ARGS__)), \
+#define WEFT_COUNTER_(category, name, value, ...)                                             \
+	WEFT_POINT_(WEFT_KIND_COUNTER, category, "" name,                                     \
+		    weft_do_count(&weft_site_, WEFT_NUMBER_(value), WEFT_ARGS_(__VA_ARGS__)), \
 		    (void)0)
 #define WEFT_HIT_(name) \
 	WEFT_POINT_(WEFT_KIND_HIT, "weft", name, weft_site_hit(&weft_site_, 1), (void)0)

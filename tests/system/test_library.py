@@ -34,6 +34,26 @@ def test_the_header_compiles_without_a_warning(weft, compiler, standard, flag):
     assert needs_library == (flag != "-DWEFT_DISABLE")
 
 
+@pytest.mark.parametrize("point", ['WEFT_FLOW_OUT("a", %s)', 'WEFT_COUNTER("a", "b", %s)'])
+@pytest.mark.parametrize(
+    "name, parameter, compiles",
+    [
+        ("id.c", "char *id", False),
+        ("id.c", "void *id", True),
+        ("id.cc", "const char *id", False),
+        ("id.cc", "std::string id", False),
+        ("id.cc", "std::atomic<long> &id", True),
+    ],
+)
+def test_text_is_never_taken_for_its_address(weft, point, name, parameter, compiles):
+    headers = "#include <atomic>\n#include <string>\n" if name.endswith("cc") else ""
+    body = f"#include <weft.h>\nvoid f({parameter}) {{ {point % 'id'}; }}\n"
+    (weft.tmp / name).write_text(headers + body)
+    done = weft.call("cc", "-fsyntax-only", f"-I{SOURCE}/include", name, status=int(not compiles))
+
+    assert ("pass its hash" in done.stderr) != compiles
+
+
 def test_cxx_temporaries_are_safe_with_the_static_library(weft):
     compile_showcase(weft, "g++", "c++11", *SANITIZE, LIBS / "libweft.a", "-o", "static")
     weft.run("record", "-o", "out.json", "--", "./static")
