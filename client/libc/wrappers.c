@@ -6,8 +6,10 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
-#include <unistd.h>
 #include <weft.h>
+
+#include "busy.h"
+#include "vfork.h"
 
 #define CATEGORY "libc"
 #define FD WEFT_ARG("fd", fd)
@@ -25,32 +27,38 @@
 	__attribute__((visibility("default"))) type wrap_##name parameters __asm__(#name); \
 	type wrap_##name parameters
 
-#define IO(type, name, shown, parameters, arguments, ...)                   \
-	WRAPPER(type, name, parameters)                                     \
-	{                                                                   \
-		weft_span span = WEFT_BEGIN(CATEGORY, #shown, __VA_ARGS__); \
-		type result = real_##name() arguments;                      \
-		end_with(span, result);                                     \
-		return result;                                              \
+/* The body of a wrapper. `end` is one of the two functions below. */
+#define TRACE(end, name, shown, arguments, ...)                                      \
+	if (vfork_is_child())                                                        \
+		return real_##name() arguments;                                      \
+	struct call outer = enter((uintptr_t)__builtin_dwarf_cfa());                 \
+	weft_span span = innermost.span = WEFT_BEGIN(CATEGORY, #shown, __VA_ARGS__); \
+	__auto_type result = real_##name() arguments;                                \
+	innermost = outer;                                                           \
+	end(span, result);                                                           \
+	return result
+
+#define IO(type, name, shown, parameters, arguments, ...)                    \
+	WRAPPER(type, name, parameters)                                      \
+	{                                                                    \
+		TRACE(end_with_result, name, shown, arguments, __VA_ARGS__); \
 	}
 
-#define WAIT(type, name, parameters, arguments, recorded) \
-	WRAPPER(type, name, parameters)                   \
-	{                                                 \
-		WEFT_SCOPE(CATEGORY, #name, recorded);    \
-		return real_##name() arguments;           \
+#define WAIT(type, name, parameters, arguments, recorded)            \
+	WRAPPER(type, name, parameters)                              \
+	{                                                            \
+		TRACE(end_plainly, name, name, arguments, recorded); \
 	}
 
 /* Only a lock that is held makes a span. */
-#define LOCK(name, attempt)                                \
-	int attempt_##name(void *lock) __asm__(#attempt);  \
-	WRAPPER(int, name, (void *lock))                   \
-	{                                                  \
-		int result = attempt_##name(lock);         \
-		if (result != EBUSY)                       \
-			return result;                     \
-		WEFT_SCOPE(CATEGORY, #name, LOCK_ADDRESS); \
-		return real_##name()(lock);                \
+#define LOCK(name, attempt)                                           \
+	int attempt_##name(void *lock) __asm__(#attempt);             \
+	WRAPPER(int, name, (void *lock))                              \
+	{                                                             \
+		int tried = attempt_##name(lock);                     \
+		if (tried != EBUSY)                                   \
+			return tried;                                 \
+		TRACE(end_plainly, name, name, (lock), LOCK_ADDRESS); \
 	}
 
 #define OPEN(name, parameters, arguments)                                           \
@@ -61,32 +69,76 @@
 		bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; \
 		unsigned mode = creates ? va_arg(rest, unsigned) : 0;               \
 		va_end(rest);                                                       \
-		weft_span span = WEFT_BEGIN(CATEGORY, "open");                      \
-		int result = real_##name() arguments;                               \
-		end_with(span, result);                                             \
-		return result;                                                      \
+		TRACE(end_with_result, name, open, arguments, WEFT_LAST_);          \
 	}
+
+#ifdef __x86_64__
+/* These two have an older version as well, with another layout. Its callers are left to libc. */
+#define CONDITION_VERSION "GLIBC_2.3.2"
+__asm__(".symver pthread_cond_wait, pthread_cond_wait@" CONDITION_VERSION ", remove\n"
+	".symver pthread_cond_timedwait, pthread_cond_timedwait@" CONDITION_VERSION ", remove");
+#endif
+
+struct call {
+	uintptr_t stack; /* 0 for no call */
+	weft_span span;
+};
+
+static __thread __attribute__((tls_model("initial-exec"))) struct call innermost;
+
+static __attribute__((cold, noinline)) void *look_up(void **address, const char *name)
+{
+	int saved_errno = errno;
+	void *found = dlsym(RTLD_NEXT, name);
+
+#ifdef CONDITION_VERSION
+	if (!strcmp(name, "pthread_cond_wait") || !strcmp(name, "pthread_cond_timedwait"))
+		found = dlvsym(RTLD_NEXT, name, CONDITION_VERSION);
+#endif
+	__atomic_store_n(address, found, __ATOMIC_RELAXED);
+	errno = saved_errno;
+	return found;
+}
 
 static inline void *find(void **address, const char *name)
 {
 	void *found = __atomic_load_n(address, __ATOMIC_RELAXED);
 
-	if (__builtin_expect(!found, 0)) {
-		int saved_errno = errno;
-
-		found = dlsym(RTLD_NEXT, name);
-#ifdef __x86_64__
-		/* These two have an older version as well, which dlsym() may prefer. */
-		if (!strcmp(name, "pthread_cond_wait") || !strcmp(name, "pthread_cond_timedwait"))
-			found = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
-#endif
-		__atomic_store_n(address, found, __ATOMIC_RELAXED);
-		errno = saved_errno;
-	}
-	return found;
+	return found ? found : look_up(address, name);
 }
 
-static void end_with(weft_span span, int64_t result)
+/* A call that was left by longjmp() or cancellation would hold all later spans inside its own. */
+static __attribute__((cold, noinline)) void end_if_abandoned(uintptr_t stack)
+{
+	int saved_errno = errno;
+
+	if (!busy_is_interrupted(innermost.stack, stack)) {
+		weft_span span = innermost.span;
+
+		innermost = (struct call){ 0 };
+		WEFT_END(span, WEFT_ARG("finished", (bool)false));
+	}
+	errno = saved_errno;
+}
+
+/* Returns the call that this one interrupts. */
+static inline struct call enter(uintptr_t stack)
+{
+	if (innermost.stack)
+		end_if_abandoned(stack);
+
+	struct call outer = innermost;
+	innermost = (struct call){ .stack = stack };
+	return outer;
+}
+
+static inline void end_plainly(weft_span span, int64_t result)
+{
+	(void)result;
+	weft_end(span);
+}
+
+static void end_with_result(weft_span span, int64_t result)
 {
 	if (result < 0)
 		WEFT_END(span, WEFT_ARG("errno", errno));
@@ -95,12 +147,6 @@ static void end_with(weft_span span, int64_t result)
 }
 
 #include "calls.def"
-
-/* A child that shared its parent's memory would write its events as the parent's. */
-__attribute__((visibility("default"))) pid_t vfork(void)
-{
-	return _Fork();
-}
 
 #undef IO
 #undef WAIT

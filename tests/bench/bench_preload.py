@@ -1,18 +1,21 @@
 """Every function of a C program beside uftrace, and redis under `weft record --libc`."""
 
 import json
+import math
 import re
 import socket
 import statistics
 import subprocess
 import time
+from contextlib import contextmanager
+from typing import Iterator
 
 from live import check_count
 from run import Bench
 
 CALLS = 5_000_000
-REQUESTS = 100_000
-PAIRS = 21
+SERVERS, PAIRS, REQUESTS = 12, 16, 15_000
+SETTLE_S = 0.01  # so that the recorder's work does not slow the other server's turn
 
 
 def count_spans(bench: Bench, name: str) -> int:
@@ -35,35 +38,57 @@ def measure_functions(bench: Bench) -> None:
         bench.record("traced C call, of uftrace's", own_ns / peer_ns, "x", 1 / 3, note=note)
 
 
-def redis_rate(bench: Bench, *prefix: object) -> float:
+@contextmanager
+def redis(bench: Bench, *prefix: object) -> Iterator[int]:
+    """A server on the first core. Gives its port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+        port = probe.getsockname()[1]
     server = bench.spawn(
         *prefix, "taskset", "-c", 0,
         "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
         stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
     )
-    while subprocess.run(["redis-cli", "-p", port, "ping"], capture_output=True).returncode:
+    ask = ["redis-cli", "-p", str(port)]
+    while subprocess.run([*ask, "ping"], capture_output=True).returncode:
         time.sleep(0.02)
     try:
-        client = ["taskset", "-c", 1, "redis-benchmark", "-p", port]
-        said = bench.run(*client, "-t", "set", "-n", REQUESTS, "--csv").stdout
+        yield port
     finally:
-        subprocess.run(["redis-cli", "-p", port, "shutdown", "nosave"])
+        subprocess.run([*ask, "shutdown", "nosave"])
         server.wait()
+
+
+def redis_rate(bench: Bench, port: int) -> float:
+    client = ["taskset", "-c", 1, "redis-benchmark", "-p", port]
+    said = bench.run(*client, "-t", "set", "-n", REQUESTS, "--csv").stdout
+    time.sleep(SETTLE_S)
     return float(said.splitlines()[1].split(",")[1].strip('"'))
 
 
-def measure_redis(bench: Bench) -> None:
-    """In alternating pairs, because one run varies by more than the effect."""
+def redis_losses(bench: Bench) -> list[float]:
+    """The host's speed drifts by more than the effect, so two servers take short turns."""
     record = ["weft", "record", "--libc", "-o", "out.pftrace", "--"]
     losses = []
-    for _ in range(PAIRS):
-        plain, traced = redis_rate(bench), redis_rate(bench, *record)
-        check_count("redis", min(count_spans(bench, "write"), REQUESTS), REQUESTS)
-        losses.append(100 * (1 - traced / plain))
-    note = f"median of {PAIRS} pairs, from {min(losses):.1f} to {max(losses):.1f}"
-    bench.record("redis under --libc, rate lost", statistics.median(losses), "%", 3, note=note)
+    with redis(bench) as plain, redis(bench, *record) as traced:
+        for pair in range(PAIRS):
+            order = (plain, traced) if pair % 2 else (traced, plain)
+            rates = {port: redis_rate(bench, port) for port in order}
+            losses.append(100 * (1 - rates[traced] / rates[plain]))
+    check_count("redis", min(count_spans(bench, "write"), PAIRS * REQUESTS), PAIRS * REQUESTS)
+    return losses
+
+
+def middle_mean(values: list[float]) -> float:
+    """Of the middle half. A median would show the whole ms that redis-benchmark counts in."""
+    return statistics.mean(sorted(values)[len(values) // 4 : -(len(values) // 4)])
+
+
+def measure_redis(bench: Bench) -> None:
+    """With several pairs of servers, because where a process lies in memory matters too."""
+    losses = [middle_mean(redis_losses(bench)) for _ in range(SERVERS)]
+    error = statistics.stdev(losses) / math.sqrt(SERVERS)
+    note = f"{SERVERS * PAIRS} pairs of turns; standard error {error:.2f}"
+    bench.record("redis under --libc, rate lost", statistics.mean(losses), "%", 3, note=note)
 
 
 def measure(bench: Bench) -> None:

@@ -1,6 +1,7 @@
 """Programs with no trace points: every function, and the calls of libc."""
 
 import json
+import platform
 import re
 import shutil
 import socket
@@ -140,6 +141,61 @@ def test_blocking_calls_get_spans_and_the_same_results(weft, flags):
     assert [len(events(trace, "X", name)) for name in ("fsync", "poll", "usleep")] == [1, 1, 1]
     assert len(events(trace, "X", "pthread_mutex_lock")) == 1
     assert b"secret" not in (weft.tmp / "out.json").read_bytes()
+
+
+def leave(weft, how):
+    weft.call("cc", "-D_GNU_SOURCE", PROGRAMS / "leaving.c", "-pthread", "-o", "program")
+    done, trace = record(weft, "--libc", "--", "./program", how)
+    assert trace["weft"]["events"]["lost"] == 0 and not any(trace["weft"]["repairs"].values())
+    return done.stdout, trace
+
+
+def test_a_vforks_child_shares_memory_and_stays_off_its_parents_row(weft):
+    said, trace = leave(weft, "children")
+    assert said == "2\n" and not events(trace, "X", "fdatasync")
+    forked, = events(trace, "X", "syncfs")
+    assert [e["pid"] != forked["pid"] for e in events(trace, "X", "fsync")] == [True] * 102
+
+
+def test_calls_that_a_signal_jumps_out_of_do_not_pile_up(weft):
+    _, trace = leave(weft, "jumps")
+    assert [e["args"]["finished"] for e in events(trace, "X", "write")] == [False] * 300
+    assert weft.run("query", "out.json", "select max(depth) from slice").stdout.split()[-1] == "0"
+
+
+def test_a_wrapped_call_is_still_a_cancellation_point(weft):
+    said, trace = leave(weft, "cancels")
+    assert said == "1 1\n" and events(trace, "X", "read")[0]["args"]["finished"] is False
+
+
+def test_every_other_name_of_a_wrapped_call_is_wrapped(weft):
+    def exported(library):
+        listing = weft.call("nm", "-D", "--defined-only", library).stdout
+        return {line.split()[-1].partition("@")[0] for line in listing.splitlines()}
+
+    ours = exported(LIBS / "libweft-libc.so")
+    libc = exported(weft.call("cc", "-print-file-name=libc.so.6").stdout.strip())
+    forms = ("{}64", "__{}_chk", "__{}_2", "__{}64_chk", "__{}64_2")
+    variants = {form.format(name) for name in ours for form in forms} & libc
+    assert len(variants) > 10 and variants <= ours
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there has libc two versions")
+@pytest.mark.parametrize("version, spans", [("2.2.5", 0), ("2.3.2", 1)])
+def test_each_version_of_a_condition_variable_works(weft, version, spans):
+    bind = "".join(f'__asm__(".symver pthread_cond_{name}, pthread_cond_{name}@GLIBC_{version}");'
+                   for name in ("timedwait", "signal"))
+    (weft.tmp / "old.c").write_text("#include <pthread.h>\n" + bind + """
+        pthread_cond_t condition;
+        pthread_mutex_t lock;
+        int main(void) {
+            pthread_mutex_lock(&lock);
+            pthread_cond_timedwait(&condition, &lock, &(struct timespec){ 1 });
+            return pthread_cond_signal(&condition);
+        }""")
+    weft.call("cc", "old.c", "-o", "program")
+    _, trace = record(weft, "--libc", "--", "./program")
+    assert len(events(trace, "X", "pthread_cond_timedwait")) == spans
 
 
 def test_git_status_says_the_same(weft):
