@@ -39,13 +39,15 @@ def test_explain_finds_the_slow_read(weft, python):
 
 
 def test_a_killed_worker_shows_its_last_sample(weft, python):
-    weft.run("record", "-o", "out.json", "--", python, EXAMPLE, "--kill-at", 30, status=1)
+    done = weft.run("record", "-o", "out.json", "--", python, EXAMPLE, "--kill-at", 30, status=1)
     trace = load_json(weft.tmp / "out.json")
     fatal, = [e for e in events(trace, "X", "sample") if e["args"]["index"] == 30]
     assert fatal["args"]["finished"] is False
     own = [e["args"]["index"] for e in events(trace, "X", "sample") if e["pid"] == fatal["pid"]]
     assert own == [4, 5, 6, 7, 16, 17, 18, 19, 28, 29, 30]
-    assert any("worker" in e["args"].get("exception", "") for e in events(trace, "X", "step"))
+    # Which error that is depends on timing: one that names the worker, or a broken connection if
+    # the trainer was just fetching an earlier batch from it.
+    assert events(trace, "X", "step")[-1]["args"]["exception"] in done.stderr
 
 
 def test_convert_lines_it_up_with_torchs_own_trace(weft, python):
