@@ -112,6 +112,7 @@ static void free_task(struct tasks *tasks, struct task *task)
 	struct group *group = task->group;
 
 	group->live_tasks -= is_live(task);
+	tasks->recent[(uint32_t)task->tid % TASKS_RECENT] = NULL;
 	free(task);
 	if (--group->tasks)
 		return;

@@ -4,6 +4,7 @@
 #include "source/kernel/maps.h"
 
 #define TASK_NAME_SIZE 16
+#define TASKS_RECENT 512
 #define TASK_BYTES_MAX (KERNEL_FIELDS_MAX + 2 * (size_t)TASK_NAME_SIZE) /* of its description */
 
 /* A process: the kernel's thread group. */
@@ -41,6 +42,7 @@ struct tasks {
 	bool has_proc;	     /* and it is that of the daemon's pid namespace */
 	struct lane *lives;  /* NULL while they are not wanted */
 	struct map by_tid, by_pid, modules;
+	struct task *recent[TASKS_RECENT]; /* by tid, in front of `by_tid`: each switch needs two */
 	struct list unread;
 	struct buf text;
 	unsigned ticks;
@@ -59,7 +61,11 @@ struct task *tasks_discover(struct tasks *tasks, int32_t tid, int32_t pid, struc
 
 static inline struct task *tasks_find(struct tasks *tasks, int32_t tid)
 {
-	return map_get(&tasks->by_tid, tid, 0);
+	struct task **recent = &tasks->recent[(uint32_t)tid % TASKS_RECENT];
+
+	if (UNLIKELY(!*recent || (*recent)->tid != tid))
+		*recent = map_get(&tasks->by_tid, tid, 0);
+	return *recent;
 }
 
 static inline struct task *tasks_get(struct tasks *tasks, int32_t tid, int32_t pid)

@@ -37,9 +37,8 @@ static bool convert(const struct switches *self, const struct kernel_record *rec
 	const struct part *part = &self->parts.items[self->parts_read - 1];
 	struct track **threads = self->threads.items + part->first_thread;
 
-	if ((record->kind != KERNEL_SWITCH && record->kind != KERNEL_WAKEUP) ||
-	    !kernel_chunk_shows(&self->chunk) || record->sched.thread >= part->threads ||
-	    record->sched.other >= part->threads)
+	if (!kernel_is_sched(record->kind) || !kernel_chunk_shows(&self->chunk) ||
+	    record->sched.thread >= part->threads || record->sched.other >= part->threads)
 		return false;
 	event->kind = record->kind == KERNEL_SWITCH ? EVENT_SWITCH : EVENT_WAKEUP;
 	event->ts_ns = record->ts_ns;

@@ -15,14 +15,19 @@ const struct kernel_label kernel_counters[KERNEL_COUNTERS] = {
 	[COUNTER_IO_PRESSURE] = { "pressure.io", "%" },
 };
 
-char *kernel_put(char *at, const struct kernel_record *record, int64_t *last_ns)
+/* Switches and wake-ups are nearly all records, so each way has a copy made for their shape. */
+#define SCHED_SHAPE kernel_shapes[KERNEL_SWITCH]
+#define SPECIALISED inline __attribute__((always_inline))
+
+static SPECIALISED char *put(char *at, const struct kernel_record *record, int64_t *last_ns,
+			     struct kernel_shape shape)
 {
-	struct kernel_shape shape = kernel_shapes[record->kind];
 	int64_t ts_ns = MAX(record->ts_ns, *last_ns);
 
 	*at++ = (char)record->kind;
 	at = varint_put(at, ts_ns - *last_ns);
 	*last_ns = ts_ns;
+#pragma GCC unroll 5
 	for (unsigned i = 0; i < shape.numbers; i++)
 		at = varint_put(at, record->numbers[i]);
 	for (unsigned i = 0; i < shape.texts; i++) {
@@ -33,6 +38,13 @@ char *kernel_put(char *at, const struct kernel_record *record, int64_t *last_ns)
 			at = mempcpy(at, record->texts[i].text, len);
 	}
 	return at;
+}
+
+char *kernel_put(char *at, const struct kernel_record *record, int64_t *last_ns)
+{
+	return LIKELY(kernel_is_sched(record->kind))
+		       ? put(at, record, last_ns, SCHED_SHAPE)
+		       : put(at, record, last_ns, kernel_shapes[record->kind]);
 }
 
 static bool next_batch(struct kernel_reader *reader)
@@ -49,11 +61,12 @@ static bool next_batch(struct kernel_reader *reader)
 	return true;
 }
 
-static bool take_fields(struct str *bytes, struct kernel_record *record)
+static SPECIALISED bool take_fields(struct str *bytes, struct kernel_record *record,
+				    struct kernel_shape shape)
 {
-	struct kernel_shape shape = kernel_shapes[record->kind];
 	uint64_t len;
 
+#pragma GCC unroll 5
 	for (unsigned i = 0; i < shape.numbers; i++)
 		if (!kernel_take_number(bytes, &record->numbers[i]))
 			return false;
@@ -74,11 +87,14 @@ bool kernel_read(struct kernel_reader *reader, struct kernel_record *record)
 	while (!reader->batch.len || *reader->batch.text == KERNEL_PADDING)
 		if (!next_batch(reader))
 			return false;
-	record->kind = (uint8_t)*reader->batch.text;
+
+	enum kernel_kind kind = record->kind = (uint8_t)*reader->batch.text;
 	bytes = (struct str){ reader->batch.text + 1, reader->batch.len - 1 };
 	reader->is_malformed =
-		record->kind >= KERNEL_KINDS || !kernel_take_number(&bytes, &since_ns) ||
-		since_ns > (uint64_t)(TIME_LIMIT - reader->last_ns) || !take_fields(&bytes, record);
+		kind >= KERNEL_KINDS || !kernel_take_number(&bytes, &since_ns) ||
+		since_ns > (uint64_t)(TIME_LIMIT - reader->last_ns) ||
+		!(LIKELY(kernel_is_sched(kind)) ? take_fields(&bytes, record, SCHED_SHAPE)
+						: take_fields(&bytes, record, kernel_shapes[kind]));
 	if (reader->is_malformed)
 		return false;
 	reader->batch = bytes;

@@ -112,10 +112,20 @@ static const struct kernel_shape {
 	[KERNEL_EXIT] = { 3, 2, 1 },   [KERNEL_LOST] = { 1, 0, 0 },
 };
 
+static inline bool kernel_is_sched(enum kernel_kind kind)
+{
+	return kind == KERNEL_SWITCH || kind == KERNEL_WAKEUP;
+}
+
 static inline bool kernel_take_number(struct str *bytes, uint64_t *number)
 {
 	uint64_t value = 0;
 
+	if (LIKELY(bytes->len && !(*bytes->text & 0x80))) {
+		*number = (uint8_t)*bytes->text;
+		*bytes = (struct str){ bytes->text + 1, bytes->len - 1 };
+		return true;
+	}
 	for (size_t i = 0; i < bytes->len && i < KERNEL_VARINT_MAX; i++) {
 		value |= (uint64_t)(bytes->text[i] & 0x7f) << 7 * i;
 		if (!(bytes->text[i] & 0x80)) {
