@@ -56,10 +56,16 @@ static inline bool clock_covers(const struct clock_line *line, uint64_t ticks)
 	return ticks - line->from < line->span;
 }
 
+/* It then covers them too. */
+static inline bool clock_is_plain(const struct clock_line *line, uint64_t ticks)
+{
+	return ticks - line->ticks < line->plain_span;
+}
+
 static inline int64_t clock_convert(const struct clock_line *line, uint64_t ticks)
 {
 #ifdef __SIZEOF_INT128__
-	if (__builtin_expect(ticks - line->ticks < line->plain_span, 1))
+	if (__builtin_expect(clock_is_plain(line, ticks), 1))
 		return line->ns +
 		       (int64_t)((unsigned __int128)(ticks - line->ticks) * line->scaled_slope >>
 				 CLOCK_SLOPE_BITS);

@@ -143,6 +143,8 @@ enum event_flag {
 	EVENT_ON_LANE = 1 << 6, /* from a source: this INSTANT lies in async span (`key`, `id`) */
 	EVENT_AIMS = 1 << 7, /* with that: it is not shown, but the track's next flow lies there */
 	EVENT_UNTOLD = 1 << 8, /* from a snapshot: later chunks do not say that this span is open */
+	EVENT_OUTLASTS_INPUT =
+		1 << 9, /* from one that `is_cut`: they do, and it is open at the cut */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

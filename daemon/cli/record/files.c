@@ -79,8 +79,10 @@ static int write_edition(struct files *files, enum edition edition, uint64_t *by
 	if (files->follows_gap)
 		trace_note(trace,
 			   "the daemon was away before this file, and events are missing there");
-	if (r == 0)
+	if (r == 0) {
+		trace->inputs.items[0]->is_cut = edition == EDITION_FILE;
 		r = carry_into(&files->carry, trace);
+	}
 	if (r == 0)
 		r = write_trace(files, trace, edition, &result, bytes);
 	if (r == 0 && *bytes && size >= MEASURED_BYTES)

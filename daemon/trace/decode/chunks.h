@@ -20,6 +20,7 @@ struct chunk_pool {
 	struct chunk_file *file;
 	struct process *process;
 	struct names names;
+	const struct site **span_sites; /* by id, once met: two loads nearer than in `names` */
 	int64_t monotonic_offset_ns;
 };
 

@@ -120,7 +120,8 @@ static void cut_piece(struct piece *piece, union chunk *chunk, uint64_t end)
 	if (piece->taken)
 		chunk->head.chunk.skip = piece->taken;
 
-	uint64_t cut = end == FOREVER ? wire->commit : find_cut(chunk, end, &is_in_span);
+	bool is_earlier = end == FOREVER || (!piece->is_last && piece[1].ticks < end);
+	uint64_t cut = is_earlier ? wire->commit : find_cut(chunk, end, &is_in_span);
 	piece->is_done = cut == wire->commit && !(is_in_span && piece->is_last);
 	if (piece->is_done)
 		return;

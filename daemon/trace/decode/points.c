@@ -14,6 +14,14 @@ uint64_t points_flow_key(const struct name *name)
 	return name->entry.kind == WIRE_KIND_CHAIN_OUT ? CHAIN_FLOW_KEY : 0;
 }
 
+bool points_are_untold(const struct name *name)
+{
+	unsigned kind = name->entry.kind;
+
+	return kind == WEFT_KIND_ASYNC_BEGIN || kind == WEFT_KIND_ASYNC_END ||
+	       kind == WEFT_KIND_STEP || (kind >= WIRE_KIND_BEGIN && kind <= WIRE_KIND_NESTED_END);
+}
+
 static bool is_flow(const struct name *name)
 {
 	return name->entry.kind >= WEFT_KIND_FLOW_OUT && name->entry.kind <= WEFT_KIND_FLOW_IN;
@@ -125,8 +133,8 @@ static void interpret_nested(const struct chunk_pool *pool, const struct name *n
 	bool aims = name->entry.kind == WEFT_KIND_TASK_AIM;
 
 	event->kind = aims ? EVENT_INSTANT : kinds[name->entry.kind - WIRE_KIND_NESTED_BEGIN];
-	event->flags = (event->kind == EVENT_INSTANT ? EVENT_ON_LANE : EVENT_UNTOLD) |
-		       (aims ? EVENT_AIMS : 0);
+	if (event->kind == EVENT_INSTANT)
+		event->flags = EVENT_ON_LANE | (aims ? EVENT_AIMS : 0);
 	event->lane = row ? row->site.name : (struct str){ 0 };
 	event->key = ~str_hash(row ? event->lane : name->site.category, seed_of(pool->process));
 }
@@ -141,13 +149,13 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 	unsigned kind = name ? name->entry.kind : WIRE_KIND_TRIGGER;
 
 	event->id = view->value;
+	event->flags = name && points_are_untold(name) ? EVENT_UNTOLD : 0;
 	if (options->has_time)
 		event->ts_ns = clock_from_monotonic(
 			&pool->file->clock,
 			(int64_t)((uint64_t)options->time_ns - pool->monotonic_offset_ns));
 	if (kind == WEFT_KIND_ASYNC_BEGIN || kind == WEFT_KIND_ASYNC_END) {
 		event->kind = kind == WEFT_KIND_ASYNC_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
-		event->flags = EVENT_UNTOLD;
 		event->key = async_key(pool, name, options->has_name, event);
 		event->lane = row ? row->site.name : (struct str){ 0 };
 		return true;
@@ -192,7 +200,6 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 	case WIRE_KIND_BEGIN:
 	case WIRE_KIND_END:
 		event->kind = kind == WIRE_KIND_BEGIN ? EVENT_BEGIN : EVENT_END;
-		event->flags = EVENT_UNTOLD;
 		return true;
 	case WIRE_KIND_CHAIN_OUT:
 	case WIRE_KIND_CHAIN_IN:
@@ -203,7 +210,6 @@ bool points_interpret(struct chunk_pool *pool, struct name *name, const struct w
 		return true;
 	case WEFT_KIND_STEP:
 		event->kind = EVENT_STEP;
-		event->flags = EVENT_UNTOLD;
 		return true;
 	default:
 		return false;

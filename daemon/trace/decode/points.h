@@ -13,6 +13,9 @@ struct point_scratch {
 /* The key of the flows that start at this trace point, or 0 if none does. */
 uint64_t points_flow_key(const struct name *name);
 
+/* Whether its events are EVENT_UNTOLD. */
+bool points_are_untold(const struct name *name);
+
 const struct site *points_site(struct chunk_pool *pool, struct name *name,
 			       struct point_scratch *scratch);
 

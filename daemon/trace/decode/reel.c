@@ -225,7 +225,8 @@ void reel_clear(struct reel *reel, bool as_lost)
 	reel->members = staying;
 	reel->events = reel->notches.len = 0;
 	reel->file.size = 0;
-	if (ftruncate(reel->file.fd, 0) < 0)
+	/* Writing over its pages costs less than new ones, unless the disk needs them back. */
+	if (as_lost && ftruncate(reel->file.fd, 0) < 0)
 		reel->error = -errno;
 }
 

@@ -305,13 +305,14 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);
 	functions_name(file->input->trace, &pool->names, &loader->symbols);
-	for (size_t i = 0; i < pool->names.list.len; i++)
-		if (pool->names.list.items[i].entry.kind == WIRE_KIND_METADATA)
-			metadata_add(&loader->metadata, &pool->names.list.items[i],
-				     indexed->head.uid);
+	for (size_t i = 0; i < pool->names.list.len; i++) {
+		struct name *name = &pool->names.list.items[i];
 
+		file->input->has_untold |= points_are_untold(name);
+		if (name->entry.kind == WIRE_KIND_METADATA)
+			metadata_add(&loader->metadata, name, indexed->head.uid);
+	}
 	loader->gaps.len = 0;
-
 	while (r == 0 && loader->next_chunk < loader->index.chunks.len &&
 	       loader->index.chunks.items[loader->next_chunk].source <= indexed->source)
 		r = load_thread(loader, pool);

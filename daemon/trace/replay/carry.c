@@ -94,15 +94,29 @@ void carry_row(struct carry *carry, const struct row *row)
 {
 	for (size_t i = 0; may_go_on(row->track->process) && i < row->frames.len; i++) {
 		const struct frame *frame = &row->frames.items[i];
-		bool is_untold = frame->is_untold;
 
-		if (frame->whole ||
-		    (is_untold && (carry->has_gap || carry->after.len >= CARRY_MAX)))
+		if (!frame->untold || carry->has_gap || carry->after.len >= CARRY_MAX)
 			continue;
-		if (is_untold)
-			keep_span(carry, row, frame);
-		ARRAY_PUSH(carry->left_out, frame->number);
+		keep_span(carry, row, frame);
+		ARRAY_PUSH(carry->left_out, frame->untold);
 	}
+}
+
+void carry_rewind(struct carry *carry)
+{
+	carry->untold = carry->next_left_out = 0;
+}
+
+bool carry_leaves_out(struct carry *carry, struct row *row, const struct event *begin)
+{
+	if (begin->flags & EVENT_OUTLASTS_INPUT)
+		return may_go_on(row->track->process);
+	row->top->untold = ++carry->untold;
+	if (carry->next_left_out == carry->left_out.len ||
+	    carry->left_out.items[carry->next_left_out] != carry->untold)
+		return false;
+	carry->next_left_out++;
+	return true;
 }
 
 bool carry_takes_end(const struct carry *carry, const struct event *end)
@@ -132,8 +146,9 @@ static int compare_numbers(const void *left, const void *right)
 
 void carry_close(struct carry *carry)
 {
-	ARRAY_PUSH(carry->left_out, UINT64_MAX);
-	qsort(carry->left_out.items, carry->left_out.len, sizeof(uint64_t), compare_numbers);
+	if (carry->left_out.len)
+		qsort(carry->left_out.items, carry->left_out.len, sizeof(uint64_t),
+		      compare_numbers);
 }
 
 void carry_advance(struct carry *carry)
@@ -152,6 +167,7 @@ static int add_carried(const struct carried *carried, struct process *process)
 
 	event.site = trace_site(input->trace, &site);
 	event.other = NULL;
+	input->has_untold = true;
 	event.track = carried->is_on_row
 			      ? input_track(input, TRACK_VIRTUAL, process, NULL, event.lane)
 			      : process_thread(process, carried->tid);

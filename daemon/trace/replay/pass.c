@@ -319,10 +319,8 @@ static void pass_free(struct pass *pass)
 
 int pass_run(const struct plan *plan)
 {
-	static const uint64_t none = UINT64_MAX;
 	struct replay *replay = plan->replay;
 	struct pass pass = {
-		.left_out = plan->carry && !plan->fills_carry ? plan->carry->left_out.items : &none,
 		.plan = *plan,
 		.phase = plan->sink ? PHASE_BEFORE : PHASE_FIRST,
 		.due_ns = TIME_NEVER,
@@ -332,6 +330,8 @@ int pass_run(const struct plan *plan)
 	};
 	uint64_t expected = add_inputs(&pass, replay->trace);
 
+	if (plan->carry)
+		carry_rewind(plan->carry);
 	replay->end_ns = MAX(replay->end_ns, pass.end_ns);
 	merge_init(&pass.merge, replay->trace, plan->offsets_ns, replay->repairs);
 	pass.merge.drained = on_drained;

@@ -22,7 +22,7 @@ struct frame {
 	int64_t start_ns;
 	int64_t limit_ns; /* the end of the innermost whole span at or around it */
 	uint64_t ordinal;
-	uint64_t number; /* among the spans, whatever the filter */
+	uint64_t untold; /* for the carry: its number among the EVENT_UNTOLD ones, or 0 */
 	uint64_t id;
 	const struct site *site; /* a copy of its own, if that has no index */
 	struct track *other;
@@ -33,7 +33,6 @@ struct frame {
 	bool whole;	  /* it came as an EVENT_COMPLETE */
 	bool shown;	  /* it passes the filter, the window apart */
 	bool is_left_out; /* for the carry */
-	bool is_untold;
 	bool has_chain;
 	struct chain chain;
 };
@@ -137,8 +136,6 @@ struct pass {
 	int64_t due_ns; /* of the first timer */
 	int64_t end_ns; /* of the inputs that have ended */
 	uint64_t ordinal;
-	uint64_t spans;
-	const uint64_t *left_out; /* the number of the next span to leave out */
 	struct buf step_args;
 	struct heap timers;
 	ARRAY(struct row *) rows; /* by track */

@@ -135,7 +135,7 @@ static int fill_carry(const struct plan *plan)
 
 	carry_open(plan->carry);
 
-	int r = pass_run(&search);
+	int r = plan->replay->trace->inputs.items[0]->has_untold ? pass_run(&search) : 0;
 	carry_close(plan->carry);
 	return r;
 }

@@ -131,12 +131,11 @@ static ALWAYS_INLINE void push(struct pass *pass, struct row *row, const struct 
 	if (event->chain)
 		frame->chain = *event->chain;
 	buf_add(&row->args, event->args.text, event->args.len);
-	frame->number = ++pass->spans;
 	if (LIKELY(row->track->kind == TRACK_THREAD && row->track->process))
 		row->track->process->spans_begun++;
-	frame->is_untold = event->flags & EVENT_UNTOLD;
-	frame->is_left_out = frame->number == *pass->left_out;
-	pass->left_out += frame->is_left_out;
+	frame->untold = 0;
+	frame->is_left_out = UNLIKELY(event->flags & (EVENT_UNTOLD | EVENT_OUTLASTS_INPUT)) &&
+			     pass->plan.carry && carry_leaves_out(pass->plan.carry, row, event);
 	frame->shown = !frame->is_left_out && pass_shows(pass, row, event->site, event->chain);
 	if (LIKELY(frame->shown)) {
 		row->depth++;
