@@ -93,12 +93,9 @@ static char *follow_links(const char *path)
 	return target;
 }
 
-static int open_unfinished(struct output *output)
+static int open_unfinished(struct output *output, const char *dir)
 {
-	char *dir = beside(output->target, ".");
-
 	output->fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	free(dir);
 	/* A nameless file can be given its name only through /proc. */
 	if (output->fd >= 0 && access("/proc/self/fd", X_OK) == 0)
 		return 0;
@@ -106,6 +103,19 @@ static int open_unfinished(struct output *output)
 	output->temporary = hidden_beside(output->target);
 	output->fd = open(output->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
 	return output->fd < 0 ? -errno : 0;
+}
+
+/* The kernel's events take sudo, and a private file of root's would be of no use to whoever typed
+ * that. Only in that user's own folder is the file theirs. */
+static void give_to_sudo_caller(int fd, const char *dir)
+{
+	const char *caller = getenv("SUDO_UID");
+	struct stat folder;
+	int64_t uid;
+
+	if (!geteuid() && caller && !units_parse_count(caller, &uid) && uid &&
+	    stat(dir, &folder) == 0 && folder.st_uid == uid)
+		(void)!fchown(fd, folder.st_uid, folder.st_gid);
 }
 
 static int open_path(struct output *output, const char *path)
@@ -124,7 +134,13 @@ static int open_path(struct output *output, const char *path)
 	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
 		return -errno;
 	output->target = follow_links(path);
-	return open_unfinished(output);
+
+	char *dir = beside(output->target, ".");
+	int r = open_unfinished(output, dir);
+	if (r == 0)
+		give_to_sudo_caller(output->fd, dir);
+	free(dir);
+	return r;
 }
 
 /* The open descriptor that `path` stands for, or -1. */
