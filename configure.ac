@@ -103,6 +103,11 @@ AC_SUBST([systemduserunitdir], ['${prefix}/lib/systemd/user'])
 AC_SUBST([sysusersdir], ['${prefix}/lib/sysusers.d'])
 AC_SUBST([tmpfilesdir], ['${prefix}/lib/tmpfiles.d'])
 
+dnl Below /usr, Debian's zsh looks in a folder of another name.
+AS_IF([test "$weft_prefix" = /usr && test -f /etc/debian_version],
+	[weft_zsh=vendor-completions], [weft_zsh=site-functions])
+AC_SUBST([zshcompletiondir], ['${datadir}/zsh/'$weft_zsh])
+
 dnl sysconfdir may refer to a prefix that has no value yet.
 weft_sysconfdir=$(test "$prefix" = NONE && prefix=$ac_default_prefix; eval echo "$sysconfdir")
 AC_DEFINE_UNQUOTED([SYSCONFDIR], ["$weft_sysconfdir"], [Where weft/weftd.conf is.])

@@ -55,9 +55,11 @@ static void print_help(const struct usage *usage, const struct table *table)
 		const struct option_spec *spec = table->specs[i];
 		char form[64];
 
+		if (!spec->help)
+			continue;
 		snprintf(form, sizeof(form), "--%s %s", spec->name, spec->value ? spec->value : "");
 		printf(spec->letter ? "  -%c, " : "  %c   ", spec->letter ? spec->letter : ' ');
-		printf("%-24s %s\n", form, spec->help);
+		printf("%-26s %s\n", form, spec->help);
 	}
 	puts("\nExample:");
 	for (const char *line = usage->examples; *line; line += *line == '\n') {
@@ -76,7 +78,8 @@ static void refuse_option(const struct usage *usage, const struct table *table, 
 
 	snprintf(typed, sizeof(typed), "%.*s", (int)strcspn(name, "="), name);
 	for (size_t i = 0; i < table->len; i++)
-		text_suggest(&suggestion, table->specs[i]->name);
+		if (table->specs[i]->help)
+			text_suggest(&suggestion, table->specs[i]->name);
 	if (suggestion.best)
 		log_error("unknown option '%s' (did you mean '--%s'?)", word, suggestion.best);
 	else
@@ -124,6 +127,16 @@ static bool apply(const struct usage *usage, const struct table *table, int code
 	return !wanted;
 }
 
+/* After an unknown letter with more behind it, as in "-last", getopt is still in that word. */
+static const char *refused_word(int argc, char **argv)
+{
+	const char *next = optind < argc ? argv[optind] : "";
+	bool is_within = optopt > 0 && optopt < LONG_BASE && next[0] == '-' && next[1] != '-' &&
+			 strchr(next, optopt);
+
+	return argv[is_within ? optind : optind - 1];
+}
+
 /* Returns -1 after a bad value. */
 static int parse(const struct usage *usage, int argc, char **argv)
 {
@@ -139,12 +152,8 @@ static int parse(const struct usage *usage, int argc, char **argv)
 
 	optind = 0;
 	for (int code; (code = getopt_long(words, argv, table.letters, table.longs, NULL)) != -1;) {
-		if (code == '?') {
-			char letter[] = { '-', (char)optopt, '\0' };
-
-			refuse_option(usage, &table,
-				      optopt > 0 && optopt < LONG_BASE ? letter : argv[optind - 1]);
-		}
+		if (code == '?')
+			refuse_option(usage, &table, refused_word(words, argv));
 		if (code == ':') {
 			log_error("%s needs a value (see '%s --help')", argv[optind - 1],
 				  usage->command);

@@ -20,7 +20,7 @@ struct option_spec {
 	enum option_type type;
 	void *target;
 	const char *value; /* its placeholder in the help, such as "FILE" */
-	const char *help;
+	const char *help;  /* NULL hides an option that only weft's own programs pass */
 	/* Returns NULL, or what a right value looks like: "a pid, such as 4711". */
 	const char *(*parse)(const char *text, void *target);
 };

@@ -1,7 +1,12 @@
 /* command.h - the commands of `weft`: one file and one row of commands.def each. */
 #pragma once
+#include "base/json.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "base/text.h"
+
+/* A string of a JSON report, safe to print. */
+#define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
 
 struct command {
 	struct usage usage;

@@ -22,7 +22,7 @@ static void print_help(FILE *out)
 	      out);
 	for (const struct entry *entry = entries; entry->name; entry++)
 		fprintf(out, "  %-12s %s\n", entry->name, entry->command->usage.summary);
-	fputs("\n'weft COMMAND --help' gives a command's options.\n\n"
+	fputs("\n'weft COMMAND --help' gives a command's options, and 'weft --version' the version.\n\n"
 	      "Example:\n  weft record -o out.pftrace -- ./server\n",
 	      out);
 }
@@ -39,8 +39,12 @@ static int run(int argc, char **argv)
 		}
 		text_suggest(&suggestion, entry->name);
 	}
+	text_suggest(&suggestion, "--help");
+	text_suggest(&suggestion, "--version");
 	if (suggestion.best)
 		log_error("unknown command '%s' (did you mean '%s'?)", argv[0], suggestion.best);
+	else if (*argv[0] == '-')
+		log_error("a command must come before '%s' (see 'weft --help')", argv[0]);
 	else
 		log_error("unknown command '%s' (see 'weft --help')", argv[0]);
 	return EXIT_USAGE;
@@ -52,7 +56,7 @@ static int dispatch(int argc, char **argv)
 		print_help(stderr);
 		return EXIT_USAGE;
 	}
-	if (!strcmp(argv[1], "--version")) {
+	if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
 		puts(PACKAGE_STRING);
 		return EXIT_DONE;
 	}

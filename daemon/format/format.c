@@ -1,8 +1,10 @@
 #include "format/format.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/text.h"
 
 const struct format *const format_table[] = {
 #define FORMAT(name) &format_##name,
@@ -51,15 +53,29 @@ static struct str extension_of(struct str path)
 static void log_choices(struct str word, bool named)
 {
 	struct buf choices = { 0 };
+	char *typed = mem_copy(word.text, word.len), meant[64] = "";
+	struct suggestion suggestion = { .typed = typed };
 
-	for (const struct format *const *format = format_table; *format; format++)
-		if ((*format)->new_sink)
-			buf_printf(&choices, "%s%s (.%.*s)", choices.len ? ", " : "",
-				   (*format)->name, (int)strcspn((*format)->extensions, " "),
-				   (*format)->extensions);
-	log_error(named ? "unknown format '%.*s' (the formats are %s)"
-			: "no format has the extension '.%.*s' (change it, or give --format: %s)",
-		  STR_FORMAT(word), buf_text(&choices));
+	for (const struct format *const *format = format_table; *format; format++) {
+		if (!(*format)->new_sink)
+			continue;
+
+		char *extension =
+			mem_copy((*format)->extensions, strcspn((*format)->extensions, " "));
+		size_t distance = suggestion.best ? suggestion.distance : SIZE_MAX;
+
+		buf_printf(&choices, "%s%s (.%s)", choices.len ? ", " : "", (*format)->name,
+			   extension);
+		text_suggest(&suggestion, extension);
+		text_suggest(&suggestion, (*format)->name);
+		if (suggestion.best && suggestion.distance < distance)
+			snprintf(meant, sizeof(meant), "did you mean '%s'? ", suggestion.best);
+		free(extension);
+	}
+	log_error(named ? "unknown format '%s' (%sthe formats are %s)"
+			: "no format has the extension '.%s' (%schange it, or give --format: %s)",
+		  typed, meant, buf_text(&choices));
+	free(typed);
 	buf_free(&choices);
 }
 

@@ -1,9 +1,10 @@
 """What holds for every command of `weft`."""
 
 import json
+import os
 import re
 
-from harness import events
+from harness import NOBODY, events, needs_root
 
 NAMES = ["api", "worker 1", "cache"]
 
@@ -55,11 +56,20 @@ def test_every_command_picks_processes_by_pid_or_name_alike(weft):
 
 def test_a_slip_of_the_finger_gets_a_suggestion(weft):
     weft.daemon()
-    weft.puppet("name cache", "instant hello")
+    weft.puppet("name cache", "instant hello", "spans 1")
     for meant, status, line in [
         ("status", 2, "stauts"),
         ("--last", 2, "dump --lsat 1s"),
         ("-o out.json", 2, "dump out.json"),
+        ("--last", 2, "dump -last 1s"),
+        ("--version", 2, "--verison"),
+        ("json", 2, "dump --format jsno"),
+        ("pftrace", 2, "dump -o out.pftrce"),
+        ("query", 0, "trigger add slow --span qeury --longer-than 1s"),
+        ("cache", 0, "trigger add crash --dies --process cahce"),
+        ("cache", 1, "ps --process cahce"),
+        ("cache", 0, "top --process cahce -i 100ms"),
+        ("cache", 0, "counters --process cahce"),
         ("remove", 2, "trigger remvoe slow"),
         ("cache", 0, "dump --process cahce"),
         ("app", 0, "dump --categories apq"),
@@ -70,3 +80,36 @@ def test_a_slip_of_the_finger_gets_a_suggestion(weft):
         ("app", 0, "start --categories apq"),
     ]:
         assert f"did you mean '{meant}'?" in weft.run(*line.split(), status=status).stderr, line
+
+
+def test_a_rule_for_what_has_not_run_yet_gets_no_warning(weft):
+    weft.daemon()
+    weft.puppet("name cache", "spans 1")
+    for options in ("--span QUERY --dies --process cache", "--instant later --process nginx"):
+        assert "warning" not in weft.run("trigger", "add", "rule", *options.split()).stderr
+
+
+def test_an_empty_recording_blames_the_categories_that_were_asked_for(weft):
+    said = weft.run("record", "--categories", "nothing", "--", "puppet", "instant hello").stderr
+    assert "emitted no event in those categories" in said
+
+
+def test_a_placeholder_means_one_kind_of_value_in_every_command(weft):
+    for command in commands(weft):
+        text = weft.run(command, "--help").stdout
+        for option in re.findall(r"^  (?:-.,|   ) (--\S+) DURATION", text, re.MULTILINE):
+            assert "a duration" in weft.run(command, option, "soon", status=2).stderr
+        for option in re.findall(r"^  (?:-.,|   ) (--\S+) TIME", text, re.MULTILINE):
+            assert "14:03" in weft.run(command, option, "soon", status=2).stderr
+
+
+@needs_root
+def test_a_trace_that_sudo_writes_into_the_callers_folder_is_the_callers(weft):
+    for name, owner in [("theirs", NOBODY), ("anothers", NOBODY - 1)]:
+        (weft.tmp / name).mkdir()
+        os.chown(weft.tmp / name, owner, owner)
+    weft.env["SUDO_UID"] = str(NOBODY)
+    for path, owner in [("theirs/a.db", NOBODY), ("theirs/a.json", NOBODY), ("anothers/a.json", 0)]:
+        weft.run("record", "-o", path, "--", "true")
+        info = (weft.tmp / path).stat()
+        assert (info.st_uid, info.st_mode & 0o777) == (owner, 0o600)

@@ -17,7 +17,7 @@ LIBS = BUILD / "client/.libs"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 # Only a line that starts so is run: the others build weft or change the system.
-RUNNABLE = re.compile(r"(weft|c\+\+|python3|zcat) ")
+RUNNABLE = re.compile(r"(weft|c\+\+|python3|zcat|\./server)( |$)")
 # These need a browser or a collector, or wait for what never comes. They are only parsed.
 UNRUNNABLE = re.compile(r"weft (view|send) |--start |--iterations |http\.server")
 
@@ -178,7 +178,7 @@ def test_commands_named_in_the_text_have_the_options_named_with_them(helps):
     for page in PAGES:
         text = FENCE.sub("", page.read_text())
         for command, rest in re.findall(r"`(weftd|weft [a-z]+) ([^`]*)`", text):
-            named = re.findall(r"--[\w-]+", rest.partition(" -- ")[0])
+            named = re.findall(r"--(?!snapshot)[\w-]+", rest.partition(" -- ")[0])
             if not named or is_left_out(command):
                 continue
             assert set(named) <= set(options_in(helps[command])), f"{page.name}: {command} {rest}"
@@ -242,6 +242,15 @@ COMPLETIONS = {
     "weft dump --max-s": "weft dump --max-size",
     "weft record --dur": "weft record --duration",
     "weft start --level cri": "weft start --level critical",
+    "weft start --level=cri": "weft start --level=critical",
+    "weft start --kernel sched,sta": "weft start --kernel sched,stacks",
+    "weft dump --format fol": "weft dump --format folded",
+    "weft counters --format t": "weft counters --format text",
+    "weft top --sort p9": "weft top --sort p99",
+    "weft help expl": "weft help explain",
+    "weft --ver": "weft --version",
+    "weft trigger remove sl": "weft trigger remove slow",
+    "weftd --clock c": "weftd --clock clock_gettime",
     "weft trigger rem": "weft trigger remove",
     "weft report uniq": "weft report unique.json",
     "weft record -- pupp": "weft record -- puppet",
@@ -257,6 +266,8 @@ SHELLS = {
 def test_the_tab_key_completes(weft, shell):
     need(shell)
     (weft.tmp / "unique.json").touch()
+    weft.daemon()
+    weft.run("trigger", "add", "slow", "--longer-than", "1s")
     flags, setup = SHELLS[shell]
     weft.env |= {"TERM": "xterm", "HOME": str(weft.tmp), "INPUTRC": os.devnull}
     keyboard, terminal = os.openpty()

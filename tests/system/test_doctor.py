@@ -56,7 +56,7 @@ def test_another_runtime_directory(weft):
 def test_categories_that_are_off(weft):
     weft.daemon("--categories", "other")
     text = problems(weft, weft.puppet("categories").pid)["categories"]
-    assert "db, net, net.verbose, db at level debug" in text
+    assert "off: db at level debug, db, net, net.verbose (" in text
 
 
 def test_a_pool_that_cannot_be_made(weft):

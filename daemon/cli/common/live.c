@@ -2,7 +2,6 @@
 
 #include "base/control.h"
 #include "base/log.h"
-#include "cli/common/export.h"
 #include "trace/decode/snapshot_load.h"
 
 static const char *why_empty(const cJSON *reply)
@@ -14,22 +13,28 @@ static const char *why_empty(const cJSON *reply)
 	return "no program that you may see has emitted an event since the buffer was last empty ('weft doctor --pid N' says why)";
 }
 
-int live_snapshot(int64_t since_ns, int *fd)
+static cJSON *snapshot_request(int64_t since_ns, uint32_t newest)
 {
-	return live_sample(since_ns, 0, fd);
+	cJSON *request = control_request("snapshot");
+
+	json_add_wide(request, "since_ns", since_ns);
+	json_add_int(request, "newest", newest);
+	return request;
 }
 
 int live_sample(int64_t since_ns, uint32_t newest, int *fd)
 {
-	cJSON *request = control_request("snapshot"), *reply;
+	return control_ask(snapshot_request(since_ns, newest), NULL, fd);
+}
 
-	json_add_wide(request, "since_ns", since_ns);
-	json_add_int(request, "newest", newest);
+int live_snapshot(int *fd, const char **if_empty)
+{
+	cJSON *reply;
+	int status = control_ask(snapshot_request(0, 0), &reply, fd);
 
-	int status = control_ask(request, &reply, fd);
 	if (status)
 		return status;
-	export_request.why_empty = why_empty(reply);
+	*if_empty = why_empty(reply);
 	cJSON_Delete(reply);
 	return EXIT_DONE;
 }

@@ -3,10 +3,10 @@
 #pragma once
 #include "trace/trace.h"
 
-/* Asks for a snapshot. Chunks that were complete before `since_ns` (CLOCK_BOOTTIME) are left out.
- */
-int live_snapshot(int64_t since_ns, int *fd);
-/* The same, with at most the `newest` complete chunks of each thread. */
+/* Asks for the whole buffer. `if_empty` gets the likely reason, should it hold no event. */
+int live_snapshot(int *fd, const char **if_empty);
+/* Asks for the chunks that were not complete before `since_ns` (CLOCK_BOOTTIME), and of those only
+ * the `newest` complete ones of each thread, unless that is 0. */
 int live_sample(int64_t since_ns, uint32_t newest, int *fd);
 
 /* Adds the snapshot at `fd`, which it takes, to `trace`. */

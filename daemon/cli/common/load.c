@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "base/when.h"
+#include "cli/common/export.h"
 #include "cli/common/live.h"
 #include "cli/common/meter.h"
 #include "cli/common/unmatched.h"
@@ -188,7 +189,9 @@ static int read_inputs(struct trace *trace, int count, char **paths)
 {
 	if (!count) {
 		int fd = STDIN_FILENO;
-		int status = load_snapshot_from_stdin ? EXIT_DONE : live_snapshot(0, &fd);
+		int status = load_snapshot_from_stdin
+				     ? EXIT_DONE
+				     : live_snapshot(&fd, &export_request.why_empty);
 
 		return status ? status : live_load(trace, fd);
 	}

@@ -2,10 +2,10 @@
 
 #include <weft_filter.h>
 
-#include "base/log.h"
 #include "base/map.h"
-#include "base/text.h"
+#include "cli/common/spelling.h"
 #include "cli/common/tables.h"
+#include "trace/fields.h"
 
 struct collector {
 	struct offers *offers;
@@ -71,38 +71,73 @@ void offers_free(struct offers *offers)
 	free(offers->list.items);
 }
 
-static void check_pattern(const struct offers *offers, const char *pattern)
+bool offer_passes_level(const struct offer *offer, const cJSON *status)
 {
-	char *stem = mem_printf("%.*s", (int)strcspn(pattern, "*"), pattern);
-	struct suggestion suggestion = { .typed = stem };
-	bool matches = false;
+	enum level lowest = LEVEL_INFO;
 
-	for (size_t i = 0; i < offers->list.len && !matches; i++) {
-		const char *category = offers->list.items[i].category;
+	fields_parse_level(str_from(json_get_text(status, "level", "")), &lowest);
+	return offer->level >= lowest;
+}
 
-		matches = filter_glob(pattern, strlen(pattern), category, strlen(category));
-		text_suggest(&suggestion, category);
-	}
-	if (!matches && suggestion.best)
-		log_warning("no program has offered the category '%s' (did you mean '%s'?)",
-			    pattern, suggestion.best);
-	else if (!matches)
-		log_warning("no program has offered the category '%s'", pattern);
-	free(stem);
+bool offer_is_chosen(const struct offer *offer, const cJSON *status)
+{
+	return offer_passes_level(offer, status) &&
+	       filter_allows(json_get_text(status, "categories", ""), offer->category,
+			     strlen(offer->category));
 }
 
 void offers_check_filter(const char *filter)
 {
 	struct offers offers = { .with_exited = true };
-	const char *start;
+	struct spellings patterns = { 0 };
 
 	offers_load(&offers);
-	for (size_t len; offers.list.len && (len = filter_next(&filter, &start));) {
-		bool excludes = *start == '-';
-		char *pattern = mem_copy(start + excludes, len - excludes);
-
-		check_pattern(&offers, pattern);
-		free(pattern);
-	}
+	spellings_add_list(&patterns, filter);
+	for (size_t i = 0; i < offers.list.len; i++)
+		spellings_see(&patterns, str_from(offers.list.items[i].category));
+	spellings_warn(&patterns, "no program has offered the category", offers.list.len);
+	spellings_free(&patterns);
 	offers_free(&offers);
+}
+
+static void see_names(void *patterns, const struct tables *tables)
+{
+	for (size_t i = 0; i < tables->names.list.len; i++)
+		if (has_category(&tables->names.list.items[i]))
+			spellings_see(patterns, tables->names.list.items[i].site.name);
+}
+
+static void see_process(void *patterns, const struct tables *tables)
+{
+	spellings_see(patterns, STORED_LABEL(tables->process->name));
+}
+
+static void check(struct spellings *patterns, void (*see)(void *, const struct tables *),
+		  const char *lead)
+{
+	if (patterns->list.len && !tables_visit(see, patterns))
+		spellings_warn(patterns, lead, false);
+	spellings_free(patterns);
+}
+
+void offers_check_name(const char *pattern)
+{
+	struct spellings patterns = { 0 };
+
+	spellings_add(&patterns, str_from(pattern));
+	check(&patterns, see_names, "no program has offered the name");
+}
+
+void offers_check_process_list(const char *list)
+{
+	struct spellings patterns = { 0 };
+
+	spellings_add_list(&patterns, list);
+	check(&patterns, see_process, "no process matches");
+}
+
+void offers_check_processes(const struct filter *filter)
+{
+	for (size_t i = 0; i < filter->names.len; i++)
+		offers_check_process_list(filter->names.items[i]);
 }

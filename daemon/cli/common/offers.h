@@ -1,6 +1,7 @@
-/* offers.h - the categories that running programs offer. */
+/* offers.h - the categories and names that the daemon's programs offer. */
 #pragma once
-#include "trace/event.h"
+#include "base/json.h"
+#include "trace/replay/replay.h"
 
 struct offer {
 	char *category, *program;
@@ -19,5 +20,13 @@ struct offers {
 int offers_load(struct offers *offers);
 void offers_free(struct offers *offers);
 
+/* By the level and categories in the daemon's `status`, whether or not it is recording. */
+bool offer_passes_level(const struct offer *offer, const cJSON *status);
+bool offer_is_chosen(const struct offer *offer, const cJSON *status);
+
 /* Warns of each pattern in `filter` that matches none of them, unless there are none at all. */
 void offers_check_filter(const char *filter);
+/* These warn only of a near miss: a name may be made at run time, and a process start later. */
+void offers_check_name(const char *pattern);
+void offers_check_process_list(const char *list);
+void offers_check_processes(const struct filter *filter);

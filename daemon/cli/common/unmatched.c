@@ -3,44 +3,13 @@
 #include <errno.h>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "trace/replay/replay.h"
-#include "weft_filter.h"
-
-struct pattern {
-	char *text;
-	struct suggestion suggestion; /* owns its `best` */
-};
+#include "cli/common/spelling.h"
 
 struct search {
 	struct sink sink;
-	ARRAY(struct pattern) unmatched;
+	struct spellings patterns;
 	ARRAY(bool) seen; /* by site */
 };
-
-static void pattern_free(struct pattern *pattern)
-{
-	free(pattern->text);
-	free((char *)pattern->suggestion.best);
-}
-
-static void consider(struct suggestion *suggestion, struct str name)
-{
-	const char *before = suggestion->best;
-	char *candidate = mem_copy(name.text, name.len);
-
-	text_suggest(suggestion, candidate);
-	free(suggestion->best == candidate ? (char *)before : candidate);
-}
-
-static void warn(const char *noun, const struct suggestion *suggestion)
-{
-	if (suggestion->best)
-		log_warning("no %s matches '%s' (did you mean '%s'?)", noun, suggestion->typed,
-			    suggestion->best);
-	else
-		log_warning("no %s matches '%s'", noun, suggestion->typed);
-}
 
 static int search_event(struct sink *sink, const struct event *event)
 {
@@ -50,41 +19,19 @@ static int search_event(struct sink *sink, const struct event *event)
 	if (!site || (site->index && *ARRAY_AT(search->seen, site->index)))
 		return 0;
 	*ARRAY_AT(search->seen, site->index) = true;
-	for (size_t i = search->unmatched.len; i--;) {
-		struct pattern *pattern = &search->unmatched.items[i];
-
-		consider(&pattern->suggestion, site->category);
-		if (filter_glob(pattern->text, strlen(pattern->text), site->category.text,
-				site->category.len)) {
-			pattern_free(pattern);
-			*pattern = search->unmatched.items[--search->unmatched.len];
-		}
-	}
+	spellings_see(&search->patterns, site->category);
 	/* Usually every pattern has matched within the first few events. */
-	return search->unmatched.len ? 0 : -ECANCELED;
+	return search->patterns.matched < search->patterns.list.len ? 0 : -ECANCELED;
 }
 
 void unmatched_categories(struct trace *trace, const char *filter)
 {
 	struct search search = { .sink.event = search_event };
-	const char *at;
 
-	for (size_t len; (len = filter_next(&filter, &at));) {
-		bool excludes = *at == '-';
-		char *text = mem_copy(at + excludes, len - excludes);
-
-		ARRAY_PUSH(search.unmatched, (struct pattern){ text, { .typed = text } });
-	}
-
-	int r = replay_run(trace, NULL, &search.sink, NULL, NULL);
-	for (size_t i = 0; i < search.unmatched.len; i++) {
-		struct pattern *pattern = &search.unmatched.items[i];
-
-		if (!r)
-			warn("category", &pattern->suggestion);
-		pattern_free(pattern);
-	}
-	free(search.unmatched.items);
+	spellings_add_list(&search.patterns, filter);
+	if (replay_run(trace, NULL, &search.sink, NULL, NULL) == 0)
+		spellings_warn(&search.patterns, "no category matches", true);
+	spellings_free(&search.patterns);
 	free(search.seen.items);
 }
 
@@ -97,26 +44,16 @@ static void check_pid(const struct trace *trace, int32_t pid)
 	log_warning("the trace has no process %d", pid);
 }
 
-static void check_name(const struct trace *trace, const char *pattern)
-{
-	struct suggestion suggestion = { .typed = pattern };
-	bool matches = false;
-
-	for (size_t i = 0; i < trace->processes.len && !matches; i++) {
-		struct str name = trace->processes.items[i]->name;
-
-		matches = filter_glob(pattern, strlen(pattern), name.text, name.len);
-		consider(&suggestion, name);
-	}
-	if (!matches)
-		warn("process", &suggestion);
-	free((char *)suggestion.best);
-}
-
 void unmatched_processes(const struct trace *trace, const struct filter *filter)
 {
+	struct spellings patterns = { 0 };
+
 	for (size_t i = 0; i < filter->pids.len; i++)
 		check_pid(trace, filter->pids.items[i]);
 	for (size_t i = 0; i < filter->names.len; i++)
-		check_name(trace, filter->names.items[i]);
+		spellings_add(&patterns, str_from(filter->names.items[i]));
+	for (size_t i = 0; i < trace->processes.len; i++)
+		spellings_see(&patterns, trace->processes.items[i]->name);
+	spellings_warn(&patterns, "no process matches", true);
+	spellings_free(&patterns);
 }

@@ -1,6 +1,5 @@
 /* categories.c - `weft categories`: what running programs offer, and which of it is on. */
 #include <stdio.h>
-#include <weft_filter.h>
 
 #include "base/control.h"
 #include "base/text.h"
@@ -18,23 +17,12 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-#define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
-
-static bool is_on(const cJSON *status, const struct offer *offer)
-{
-	enum level lowest = LEVEL_INFO;
-
-	fields_parse_level(str_from(json_get_text(status, "level", "")), &lowest);
-	return json_get_bool(status, "recording") && offer->level >= lowest &&
-	       filter_allows(json_get_text(status, "categories", ""), offer->category,
-			     strlen(offer->category));
-}
-
 static cJSON *describe(const cJSON *status, const struct offers *offers)
 {
 	cJSON *report = cJSON_CreateObject(), *processes = NULL;
+	bool is_recording = json_get_bool(status, "recording");
 
-	cJSON_AddBoolToObject(report, "recording", json_get_bool(status, "recording"));
+	cJSON_AddBoolToObject(report, "recording", is_recording);
 
 	cJSON *rows = cJSON_AddArrayToObject(report, "categories");
 	for (size_t i = 0; i < offers->list.len; i++) {
@@ -46,7 +34,8 @@ static cJSON *describe(const cJSON *status, const struct offers *offers)
 
 			json_add_str(row, "name", str_from(offer->category));
 			cJSON_AddStringToObject(row, "level", fields_level_name(offer->level));
-			cJSON_AddBoolToObject(row, "on", is_on(status, offer));
+			cJSON_AddBoolToObject(row, "on",
+					      is_recording && offer_is_chosen(offer, status));
 			processes = cJSON_AddArrayToObject(row, "processes");
 		}
 

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/common/load.h"
+#include "cli/common/offers.h"
 #include "cli/common/tables.h"
 #include "format/chrome/print.h"
 #include "format/dprof.h"
@@ -162,6 +163,8 @@ static int run(int argc UNUSED, char **argv UNUSED)
 
 	if (status)
 		return status;
+	if (!storage_dir)
+		offers_check_processes(&load_filter);
 	if (as_json)
 		puts(runs_printed ? "\n  ]\n}" : "{\n  \"" DPROF_COUNTERS "\": []\n}");
 	else if (!runs_printed)

@@ -9,10 +9,9 @@ static bool has_incident;
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)export_options },
 	{ .type = OPTION_GROUP, .target = (void *)load_filter_options },
-	{ "snapshot", 0, OPTION_FLAG, &load_snapshot_from_stdin, NULL,
-	  "read the buffer from standard input, as weftd passes it" },
-	{ "incident", 0, OPTION_FLAG, &has_incident, NULL,
-	  "and what fired a trigger, as weftd passes it" },
+	/* weftd passes the buffer on standard input, and with it what fired a trigger. */
+	{ "snapshot", 0, OPTION_FLAG, &load_snapshot_from_stdin, NULL },
+	{ "incident", 0, OPTION_FLAG, &has_incident, NULL },
 	{ 0 },
 };
 

@@ -12,8 +12,6 @@
 #include "cli/common/load.h"
 #include "format/writer.h"
 
-#define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
-
 static bool as_json;
 static const char *wanted;
 

@@ -79,8 +79,8 @@ static int connect_or_start(int *fd)
 		return control_connect(fd);
 	if (stat(dir, &info) == 0 && info.st_uid != geteuid()) {
 		log_error(
-			"the daemon of %s is not running (an admin can start it with 'systemctl start weftd'; "
-			"'weft record -- COMMAND' needs none)",
+			"the daemon of %s is not running (start it as root, or set WEFT_DIR to have "
+			"one of your own; 'weft record -- COMMAND' needs none)",
 			dir);
 		return EXIT_NO_DAEMON;
 	}
@@ -129,7 +129,8 @@ const struct command command_start = {
 	.usage = { .command = "weft start",
 		   .summary = "record from now on, starting a daemon if none is running",
 		   .details =
-			   "Run it again to change what is recorded; programs follow at their next event.",
+			   "Run it again to change what is recorded; programs follow at their next event.\n"
+			   "An option that is left out goes back to the daemon's own setting.",
 		   .examples = "weft start --categories 'db,net*,-net.verbose' --level debug",
 		   .options = options },
 	.run = run,

@@ -18,8 +18,6 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-#define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
-
 static struct units_text count_of(const cJSON *object, const char *key)
 {
 	return units_count(json_get_int(json_get(object, "events"), key, 0));

@@ -43,6 +43,9 @@ static int add(const char *name)
 			"recording is stopped, so it sees nothing (start it with 'weft start')");
 	if (*rule_draft.categories)
 		offers_check_filter(rule_draft.categories);
+	if (!*rule_draft.reason)
+		offers_check_name(rule_pattern(&rule_draft));
+	offers_check_process_list(rule_draft.process);
 	buf_free(&words);
 	cJSON_Delete(reply);
 	return EXIT_DONE;
@@ -65,13 +68,12 @@ static struct units_text duration_of(const cJSON *rule, const char *key)
 
 static void print_rule(const cJSON *rule, int width)
 {
-	printf("%-*s %6s %10s %8s %8s %8s %5" PRId64 "  %s", width,
-	       TEXT_SAFE(str_from(json_get_text(rule, "name", ""))),
+	printf("%-*s %6s %10s %8s %8s %8s %5" PRId64 "  %s", width, TEXT_OF(rule, "name"),
 	       units_count(json_get_int(rule, "fired", 0)).text,
 	       units_count(json_get_int(rule, "suppressed", 0)).text,
 	       duration_of(rule, "before_ns").text, duration_of(rule, "after_ns").text,
 	       duration_of(rule, "cooldown_ns").text, json_get_int(rule, "keep", 0),
-	       TEXT_SAFE(str_from(json_get_text(rule, "description", ""))));
+	       TEXT_OF(rule, "description"));
 	if (json_get(rule, "uid"))
 		printf(" (user %" PRId64 ")", json_get_int(rule, "uid", 0));
 	printf("%s%s\n", json_get_bool(rule, "configured") ? " (config file)" : "",

@@ -1,72 +1,42 @@
 /* process.c - `weft doctor --pid`: what the daemon knows of one process. */
-#include <inttypes.h>
+#include <errno.h>
 #include <signal.h>
-#include <weft_filter.h>
 
-#include "base/control.h"
-#include "base/map.h"
 #include "base/units.h"
+#include "cli/common/offers.h"
 #include "cli/doctor/doctor.h"
-#include "trace/decode/snapshot_index.h"
 #include "trace/fields.h"
 
 #define CATEGORIES_SHOWN 12
 
-static void list_those_off(const struct doctor *doctor, const struct names *names, struct map *seen,
-			   struct buf *list)
-{
-	const char *filter = json_get_text(doctor->status, "categories", "");
-	enum level lowest = LEVEL_INFO;
-
-	fields_parse_level(str_from(json_get_text(doctor->status, "level", "")), &lowest);
-	for (size_t i = 0; i < names->list.len; i++) {
-		const struct name *name = &names->list.items[i];
-		struct str category = name->site.category;
-		bool too_low = name->site.level < lowest;
-
-		if (name->entry.kind >= WIRE_KIND_TRIGGER ||
-		    str_equal(category, STR(WIRE_OWN_CATEGORY)) ||
-		    map_get(seen, str_hash(category, 0), too_low) ||
-		    (!too_low && filter_allows(filter, category.text, category.len)))
-			continue;
-		map_put(seen, str_hash(category, 0), too_low, list);
-		if (seen->len <= CATEGORIES_SHOWN)
-			buf_printf(list, "%s%.*s%s%s", list->len ? ", " : "",
-				   (int)MIN(category.len, 64), category.len ? category.text : "",
-				   too_low ? " at level " : "",
-				   too_low ? fields_level_name(name->site.level) : "");
-	}
-}
-
 static void check_categories(struct doctor *doctor, pid_t pid, enum verdict if_off)
 {
-	cJSON *request = control_request("snapshot");
-	struct snapshot_index index = { 0 };
-	struct map seen = { 0 };
+	struct offers offers = { .with_exited = true };
 	struct buf list = { 0 };
-	int fd;
+	const char *named = NULL; /* a category that is off at every level is named once */
+	size_t count = 0;
 
-	json_add_wide(request, "since_ns", TIME_LIMIT); /* only the names are wanted */
-	if (control_call(doctor->control_fd, request, NULL, &fd))
-		return;
-	snapshot_index_read(&index, fd, NULL);
-	for (size_t i = 0; i < index.processes.len; i++) {
-		struct names names = { 0 };
+	offers_load(&offers);
+	for (size_t i = 0; i < offers.list.len; i++) {
+		const struct offer *offer = &offers.list.items[i];
 
-		if (index.processes.items[i].head.pid == pid &&
-		    snapshot_read_names(fd, &index.processes.items[i], &names) == 0)
-			list_those_off(doctor, &names, &seen, &list);
-		names_free(&names);
+		if (offer->pid != pid || offer_is_chosen(offer, doctor->status) ||
+		    (named && !strcmp(named, offer->category)))
+			continue;
+		named = offer_passes_level(offer, doctor->status) ? offer->category : NULL;
+		if (++count > CATEGORIES_SHOWN)
+			continue;
+		buf_printf(&list, "%s%.64s", list.len ? ", " : "", offer->category);
+		if (!named)
+			buf_printf(&list, " at level %s", fields_level_name(offer->level));
 	}
-	if (seen.len)
+	if (count)
 		doctor_say(
 			doctor, "categories", if_off,
 			"these are off: %s%s (switch them on with 'weft start --categories LIST --level LEVEL')",
-			buf_text(&list), seen.len > CATEGORIES_SHOWN ? " and more" : "");
-	snapshot_index_free(&index);
-	map_free(&seen);
+			buf_text(&list), count > CATEGORIES_SHOWN ? " and more" : "");
+	offers_free(&offers);
 	buf_free(&list);
-	close(fd);
 }
 
 static void check_counts(struct doctor *doctor, struct counts counts, bool alive)

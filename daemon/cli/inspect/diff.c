@@ -163,7 +163,7 @@ static int run(int argc, char **argv)
 static const struct option_spec options[] = {
 	{ "threshold", 0, OPTION_CUSTOM, &tolerance.percent, "PERCENT",
 	  "ignore changes up to this share (default 10%)", parse_percent },
-	{ "min-change", 0, OPTION_DURATION, &tolerance.ns, "TIME",
+	{ "min-change", 0, OPTION_DURATION, &tolerance.ns, "DURATION",
 	  "ignore changes up to this long (default 100ns)" },
 	{ "all", 'a', OPTION_FLAG, &show_all, NULL, "list every span, changed or not" },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print JSON" },

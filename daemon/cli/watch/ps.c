@@ -11,12 +11,12 @@
 #include "cli/command.h"
 #include "cli/common/answer.h"
 #include "cli/common/load.h"
+#include "cli/common/offers.h"
 #include "cli/watch/sample.h"
 
 /* Of each thread, besides the one being written: how far back async spans are found. */
 #define CHUNKS 1
 #define ASYNC_SHOWN 20
-#define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
 
 static bool as_json, show_all;
 
@@ -277,10 +277,12 @@ static int print_listing(struct listing *listing)
 	}
 
 	bool is_missing = !rows->child && filter_picks_processes(&load_filter);
-	if (is_missing)
+	if (is_missing) {
+		offers_check_processes(&load_filter);
 		log_error("no such process is being traced ('weft doctor --pid PID' says why)");
-	else if (!rows->child && !as_json)
+	} else if (!rows->child && !as_json) {
 		log_info("no process is being traced ('weft doctor --pid PID' says why)");
+	}
 	cJSON_Delete(document);
 	return is_missing ? EXIT_FAILED : EXIT_DONE;
 }

@@ -14,7 +14,6 @@
 #include "trace/replay/selection.h"
 
 #define INTERVAL_MIN_NS (100 * NS_PER_MS)
-#define TEXT_OF(object, key) TEXT_SAFE(str_from(json_get_text(object, key, "")))
 
 static const struct column {
 	const char *word, *heading, *key;
@@ -362,6 +361,8 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	rates_free(&rates);
 	if (!status && load_filter.categories)
 		offers_check_filter(load_filter.categories);
+	if (!status)
+		offers_check_processes(&load_filter);
 	return status;
 }
 

@@ -5,7 +5,7 @@
 const struct format format_perfetto = {
 	.name = "perfetto",
 	.extensions = "pftrace perfetto-trace perfetto_trace pb",
-	.viewer = "open it with 'weft view', or at https://ui.perfetto.dev",
+	.viewer = "open it with 'weft view FILE', or at https://ui.perfetto.dev",
 	.is_binary = true,
 	.new_sink = perfetto_new_sink,
 	.recognises = perfetto_recognises,
