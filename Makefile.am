@@ -1,3 +1,4 @@
+ACLOCAL_AMFLAGS = -I build-aux/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/daemon -Idaemon
 AM_CPPFLAGS += -DLIBDIR='"$(libdir)"'
 AM_CPPFLAGS += $(UV_CFLAGS) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(ISAL_CFLAGS) $(CURL_CFLAGS)
