@@ -60,6 +60,13 @@ int file_load(const char *path, size_t limit, struct buf *out)
 	return r;
 }
 
+char *file_beside(const char *path, const char *name)
+{
+	const char *slash = strrchr(path, '/');
+
+	return mem_printf("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+}
+
 const char *file_scratch_dir(void)
 {
 	const char *dir = getenv("TMPDIR");

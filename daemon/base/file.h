@@ -11,6 +11,9 @@ int file_read_at(int fd, void *bytes, size_t size, off_t offset); /* -EIO if it 
 /* Appends the file at `path` to `out`; -EFBIG if it is longer than `limit`. */
 int file_load(const char *path, size_t limit, struct buf *out);
 
+/* The path of `name` in the folder of `path`. The caller frees it. */
+char *file_beside(const char *path, const char *name);
+
 /* $TMPDIR, or else /var/tmp: a disk, where /tmp may be memory. */
 const char *file_scratch_dir(void);
 /* Returns the descriptor of a new, private, nameless file in `dir`. */

@@ -5,12 +5,12 @@
 #include <isa-l/igzip_lib.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/relay.h"
+#include "base/replacement.h"
 #include "base/units.h"
 
 #define SYMLINKS_MAX 40
@@ -27,8 +27,8 @@ struct output {
 	struct writer writer;
 	int fd;
 	bool owns_fd;
-	char *target;	 /* the final path; NULL when written in place */
-	char *temporary; /* the unfinished file's path, if it has one */
+	struct replacement file; /* closed when the output is written in place */
+	char *scratch;		 /* the path of a file that stands in for that output */
 	uint64_t file_bytes;
 	struct gzip *gzip;
 	struct relay *relay;
@@ -58,24 +58,6 @@ struct writer *writer_for_fd(int fd, bool gzip)
 	return &output->writer;
 }
 
-/* The path of `name` in the folder of `path`. */
-static char *beside(const char *path, const char *name)
-{
-	const char *slash = strrchr(path, '/');
-
-	return mem_printf("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
-}
-
-static char *hidden_beside(const char *path)
-{
-	uint64_t number = units_now_ns(CLOCK_REALTIME);
-	char name[32];
-
-	(void)!getrandom(&number, sizeof(number), GRND_NONBLOCK);
-	snprintf(name, sizeof(name), ".weft-%016jx", (uintmax_t)number);
-	return beside(path, name);
-}
-
 /* Unlike realpath(), this also follows a link to a file that does not exist yet. */
 static char *follow_links(const char *path)
 {
@@ -86,23 +68,11 @@ static char *follow_links(const char *path)
 	for (int i = 0; i < SYMLINKS_MAX && (len = readlink(target, link, PATH_MAX)) > 0; i++) {
 		link[len] = '\0';
 
-		char *next = beside(link[0] == '/' ? "" : target, link);
+		char *next = file_beside(link[0] == '/' ? "" : target, link);
 		free(target);
 		target = next;
 	}
 	return target;
-}
-
-static int open_unfinished(struct output *output, const char *dir)
-{
-	output->fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	/* A nameless file can be given its name only through /proc. */
-	if (output->fd >= 0 && access("/proc/self/fd", X_OK) == 0)
-		return 0;
-	file_close(&output->fd);
-	output->temporary = hidden_beside(output->target);
-	output->fd = open(output->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-	return output->fd < 0 ? -errno : 0;
 }
 
 /* The kernel's events take sudo, and a private file of root's would be of no use to whoever typed
@@ -125,21 +95,22 @@ static int open_path(struct output *output, const char *path)
 
 	if (!exists && (errno != ENOENT || !*path))
 		return -errno;
-	output->owns_fd = true;
 	if (exists && !S_ISREG(info.st_mode)) {
+		output->owns_fd = true;
 		output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 		return output->fd < 0 ? -errno : 0;
 	}
 	/* A rename would replace a read-only file without asking. */
 	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
 		return -errno;
-	output->target = follow_links(path);
 
-	char *dir = beside(output->target, ".");
-	int r = open_unfinished(output, dir);
+	char *target = follow_links(path), *dir = file_beside(target, ".");
+	int r = replacement_open(&output->file, AT_FDCWD, target, 0600);
+	output->fd = output->file.fd;
 	if (r == 0)
 		give_to_sudo_caller(output->fd, dir);
 	free(dir);
+	free(target);
 	return r;
 }
 
@@ -239,41 +210,32 @@ void writer_flush(struct writer *writer)
 	buf->len = 0;
 }
 
-static int link_as(const struct output *output, const char *path)
+static int make_scratch(struct output *output)
 {
-	char self[32];
+	if (output->scratch)
+		return 0;
+	output->scratch = mem_printf("%s/.weft-XXXXXX", file_scratch_dir());
 
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", output->fd);
-	return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
+	int fd = mkostemp(output->scratch, O_CLOEXEC), r = fd < 0 ? -errno : 0;
+	file_close(&fd);
+	return r;
 }
 
 const char *writer_path(struct writer *writer)
 {
 	struct output *output = output_of(writer);
-	int r;
+	int r = output->file.path ? replacement_reveal(&output->file) : make_scratch(output);
 
-	if (output->temporary)
-		return output->temporary;
-	if (output->target) {
-		output->temporary = hidden_beside(output->target);
-		r = link_as(output, output->temporary);
-	} else {
-		output->temporary = mem_printf("%s/.weft-XXXXXX", file_scratch_dir());
-
-		int fd = mkostemp(output->temporary, O_CLOEXEC);
-		r = fd < 0 ? -errno : 0;
-		file_close(&fd);
-	}
 	if (!writer->error)
 		writer->error = r;
-	return output->temporary;
+	return output->file.path ? output->file.hidden : output->scratch;
 }
 
 /* Sends on what a library wrote into the scratch file that stood in for a pipe. */
 static void copy_temporary(struct output *output)
 {
 	struct writer *writer = &output->writer;
-	int fd = open(output->temporary, O_RDONLY | O_CLOEXEC);
+	int fd = open(output->scratch, O_RDONLY | O_CLOEXEC);
 	ssize_t n = fd < 0 ? -1 : 1;
 
 	while (n > 0 && !writer_done(writer)) {
@@ -289,30 +251,23 @@ static int give_name(struct output *output)
 {
 	struct stat info;
 
-	/* Network file systems report a full disk only when a descriptor is closed. */
-	if (close(dup(output->fd)) < 0 || fstat(output->fd, &info) < 0)
+	if (fstat(output->fd, &info) < 0)
 		return -errno;
 	output->file_bytes = info.st_size;
-	if (!output->temporary && link_as(output, output->target) == 0)
-		return 0;
-
-	const char *path = writer_path(&output->writer);
-	if (output->writer.error)
-		return output->writer.error;
-	return rename(path, output->target) < 0 ? -errno : 0;
+	return replacement_commit(&output->file);
 }
 
 int writer_commit(struct writer *writer, uint64_t *file_bytes)
 {
 	struct output *output = output_of(writer);
 
-	if (output->temporary && !output->target && !writer->error)
+	if (output->scratch && !writer->error)
 		copy_temporary(output);
 	writer_flush(writer);
 	finish_relay(output);
 	if (output->gzip && !writer->error)
 		writer->error = put_deflated(output, "", 0, true);
-	if (output->target && !writer->error)
+	if (output->file.path && !writer->error)
 		writer->error = give_name(output);
 	if (!writer->error && file_bytes)
 		*file_bytes = output->file_bytes;
@@ -321,8 +276,11 @@ int writer_commit(struct writer *writer, uint64_t *file_bytes)
 
 void writer_abandon(struct writer *writer)
 {
-	if (writer && output_of(writer)->temporary)
-		unlink(output_of(writer)->temporary);
+	if (!writer)
+		return;
+	replacement_abandon(&output_of(writer)->file);
+	if (output_of(writer)->scratch)
+		unlink(output_of(writer)->scratch);
 }
 
 void writer_free(struct writer *writer)
@@ -338,7 +296,7 @@ void writer_free(struct writer *writer)
 	buf_free(&writer->buf);
 	buf_free(&writer->remark);
 	free(output->gzip);
-	free(output->target);
-	free(output->temporary);
+	replacement_close(&output->file);
+	free(output->scratch);
 	free(output);
 }

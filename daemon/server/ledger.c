@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/replacement.h"
 #include "base/units.h"
 
 #define VERSION_WRITTEN 1
@@ -64,22 +65,19 @@ cJSON *ledger_load(const char *path)
 int ledger_save(const char *path, cJSON *entries)
 {
 	cJSON *document = cJSON_CreateObject();
-	char *temporary = mem_printf("%s.XXXXXX", path);
+	struct replacement file;
 	struct buf text = { 0 };
-	int fd = mkostemp(temporary, O_CLOEXEC), r = fd < 0 ? -errno : 0;
+	int r = replacement_open(&file, AT_FDCWD, path, 0600);
 
 	json_add_int(document, "version", VERSION_WRITTEN);
 	cJSON_AddItemReferenceToObject(document, "entries", entries);
 	json_append_line(&text, document);
 	if (r == 0)
-		r = file_write(fd, text.data, text.len);
-	if (r == 0 && rename(temporary, path) < 0)
-		r = -errno;
-	if (r < 0 && fd >= 0)
-		unlink(temporary);
-	file_close(&fd);
+		r = file_write(file.fd, text.data, text.len);
+	if (r == 0)
+		r = replacement_commit(&file);
+	replacement_close(&file);
 	buf_free(&text);
-	free(temporary);
 	cJSON_Delete(document);
 	return r;
 }

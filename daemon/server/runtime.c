@@ -9,11 +9,11 @@
 #include "base/control.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/replacement.h"
 #include "server/service.h"
 
 #define LOCK_FILE "/lock"
 #define STORE_FILE "/store"
-#define NEW_STORE_FILE "/store.new"
 /* No more than this, because descriptors that wait in it count against their senders' limit. */
 #define BACKLOG 512
 
@@ -25,12 +25,11 @@ static int fail(const char *doing, const char *path, int error)
 }
 
 /* Refuses a file that somebody else left while the directory was theirs. */
-static int open_own(const char *dir, const char *name, int flags)
+static int open_own(const char *dir, const char *name)
 {
 	char path[DIR_PATH_SIZE];
 	struct stat info;
-	int fd = open(dir_join(path, dir, name), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | flags,
-		      0600);
+	int fd = open(dir_join(path, dir, name), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 
 	if (fd < 0)
 		return fail("open", path, -errno);
@@ -50,7 +49,7 @@ int runtime_open(struct runtime *runtime)
 	if (control_find_dir(runtime->dir) || control_make_dir(runtime->dir))
 		return -EPERM;
 
-	int fd = open_own(runtime->dir, LOCK_FILE, 0);
+	int fd = open_own(runtime->dir, LOCK_FILE);
 	if (fd < 0)
 		return fd;
 	if (flock(fd, LOCK_EX | LOCK_NB) < 0) {
@@ -127,11 +126,27 @@ static int open_store(struct runtime *runtime, int fd, int64_t size, struct stor
 	return r < 0 && fd >= 0 ? fail("make the buffer in", runtime->dir, r) : r;
 }
 
+static int resize_store(struct runtime *runtime, struct store *old, int64_t size,
+			struct store **out)
+{
+	char path[DIR_PATH_SIZE];
+	struct replacement file;
+	int r = replacement_open(&file, AT_FDCWD, dir_join(path, runtime->dir, STORE_FILE), 0600);
+
+	if (r == 0)
+		r = store_open(out, fcntl(file.fd, F_DUPFD_CLOEXEC, 0), size);
+	if (r == 0) {
+		store_import(*out, old);
+		r = replacement_commit(&file);
+	}
+	replacement_close(&file);
+	return r < 0 ? fail("replace", path, r) : 0;
+}
+
 int runtime_open_store(struct runtime *runtime, int64_t size, bool in_memory, struct store **out)
 {
-	char path[DIR_PATH_SIZE], new_path[DIR_PATH_SIZE];
 	int fd = in_memory ? memfd_create("weft-store", MFD_CLOEXEC)
-			   : open_own(runtime->dir, STORE_FILE, 0);
+			   : open_own(runtime->dir, STORE_FILE);
 	int64_t old_size = fd < 0 ? 0 : pages_size_of(fd);
 	struct store *old = NULL;
 
@@ -140,13 +155,7 @@ int runtime_open_store(struct runtime *runtime, int64_t size, bool in_memory, st
 
 	int r = open_store(runtime, fd, old_size, &old);
 	if (r == 0)
-		r = open_store(runtime, open_own(runtime->dir, NEW_STORE_FILE, O_TRUNC), size, out);
-	if (r == 0) {
-		store_import(*out, old);
-		if (rename(dir_join(new_path, runtime->dir, NEW_STORE_FILE),
-			   dir_join(path, runtime->dir, STORE_FILE)) < 0)
-			r = fail("replace", path, -errno);
-	}
+		r = resize_store(runtime, old, size, out);
 	store_close(old);
 	return r;
 }

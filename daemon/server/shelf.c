@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/replacement.h"
 #include "format/dprof.h"
 
 /* Being read-only also tells weft's files from dprof's, which are never removed. */
@@ -127,25 +128,16 @@ void shelf_close(struct shelf *shelf)
 
 static int write_file(const struct shelf *shelf, const char *name, struct str bytes)
 {
-	char temporary[32];
+	struct replacement file;
+	int r = replacement_open(&file, shelf->fd, name, FILE_MODE);
 
-	/* Several daemons may share the directory. */
-	snprintf(temporary, sizeof(temporary), ".weft-%d", getpid());
-	unlinkat(shelf->fd, temporary, 0);
-
-	int fd = openat(shelf->fd, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-	if (fd < 0)
-		return -errno;
-
-	int r = file_write(fd, bytes.text, bytes.len);
 	if (r == 0)
-		r = give(fd, shelf->uid);
-	if (close(fd) < 0 && r == 0)
-		r = -errno;
-	if (r == 0 && renameat(shelf->fd, temporary, shelf->fd, name) < 0)
-		r = -errno;
-	if (r < 0)
-		unlinkat(shelf->fd, temporary, 0);
+		r = file_write(file.fd, bytes.text, bytes.len);
+	if (r == 0)
+		r = give(file.fd, shelf->uid);
+	if (r == 0)
+		r = replacement_commit(&file);
+	replacement_close(&file);
 	return r;
 }
 

@@ -18,7 +18,6 @@
 
 #define WARM_CHUNKS (WIRE_WAKE_CHUNKS + 2) /* what a steady writer goes round */
 #define TIDS_INTERVAL_NS (100 * NS_PER_MS)
-#define LOST_MAX (UINT64_C(1) << 48)
 
 struct pool {
 	int fd;
@@ -353,7 +352,7 @@ int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth, 
 	struct stored_process *process = source->process;
 	uint64_t lost = atomic_load(&pool->shared->lost);
 
-	if (lost > LOST_MAX)
+	if (lost > STORE_LOST_MAX)
 		return -EBADMSG;
 	process->lost_unplaced = MAX(process->lost_unplaced, lost);
 	if (memcmp(process->name, pool->shared->name, sizeof(process->name)) != 0)

@@ -1,12 +1,12 @@
 #include "source/state_page.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <weft_dir.h>
 
 #include "base/file.h"
+#include "base/replacement.h"
 
 static bool is_sound(int fd)
 {
@@ -19,28 +19,35 @@ static bool is_sound(int fd)
 	       start[1] == WIRE_VERSION;
 }
 
-/* Whole, by rename, so that no client ever maps a short file. */
-static int create(const char *dir, const char *path)
+static int map(struct wire_state **out, int fd)
+{
+	void *page = mmap(NULL, sizeof(**out), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (page == MAP_FAILED)
+		return -errno;
+	*out = page;
+	return 0;
+}
+
+/* Whole, so that no client ever maps a short file. */
+static int create(struct wire_state **out, const char *path)
 {
 	struct wire_state state = { .magic = WIRE_MAGIC, .version = WIRE_VERSION };
-	char temporary[DIR_PATH_SIZE];
+	struct replacement file;
 
 	if (getentropy(&state.page_id, sizeof(state.page_id)) < 0)
 		return -errno;
 	/* Random, so that no client has it cached from a page that this one replaces. */
 	state.generation = (uint32_t)state.page_id >> 1 | 2;
 
-	unlink(dir_join(temporary, dir, WIRE_STATE_FILE ".new"));
-	int fd = open(temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return -errno;
-
-	int r = file_write(fd, &state, sizeof(state));
-	if (r == 0 && fchmod(fd, 0644) == 0 && rename(temporary, path) == 0)
-		return fd;
-	r = r < 0 ? r : -errno;
-	close(fd);
-	unlink(temporary);
+	int r = replacement_open(&file, AT_FDCWD, path, 0600);
+	if (r == 0)
+		r = file_write(file.fd, &state, sizeof(state));
+	if (r == 0)
+		r = fchmod(file.fd, 0644) < 0 ? -errno : replacement_commit(&file);
+	if (r == 0)
+		r = map(out, file.fd);
+	replacement_close(&file);
 	return r;
 }
 
@@ -49,19 +56,9 @@ int state_page_open(struct wire_state **out, const char *dir)
 	char path[DIR_PATH_SIZE];
 	int fd = open(dir_join(path, dir, WIRE_STATE_FILE),
 		      O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int r = fd >= 0 && is_sound(fd) ? map(out, fd) : create(out, path);
 
-	if (fd < 0 || !is_sound(fd)) {
-		file_close(&fd);
-		fd = create(dir, path);
-	}
-	if (fd < 0)
-		return fd;
-
-	void *page = mmap(NULL, sizeof(**out), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	int r = page == MAP_FAILED ? -errno : 0;
-	close(fd);
-	if (r == 0)
-		*out = page;
+	file_close(&fd);
 	return r;
 }
 

@@ -7,9 +7,6 @@
 
 #define LATE_NS (1500 * NS_PER_MS)
 #define FIXED_SHARE 4 /* a user's live names and hits may fill one part in this many */
-#define LOST_MAX                                                                        \
-	(UINT64_C(1) << 48) /* weeks of dropping; keeps a lie from overflowing the sums \
-			     */
 
 static uint32_t fixed_pages(const struct source *source)
 {
@@ -142,7 +139,7 @@ bool store_follows(const struct wire_chunk *now, uint64_t commit, uint64_t lost)
 
 	return size <= WIRE_CHUNK_SIZE && size >= (uint32_t)commit &&
 	       now->commit >> 32 >= commit >> 32 && now->commit >> 32 <= size / 4 &&
-	       now->lost >= lost && now->lost <= LOST_MAX;
+	       now->lost >= lost && now->lost <= STORE_LOST_MAX;
 }
 
 /* The labels first, then each count with one store, since a crash can come between any two. */

@@ -10,6 +10,8 @@
 
 #define STORE_SIZE_MIN (256 * KIB)
 #define STORE_SIZE_MAX (256 * GIB)
+/* Weeks of dropping. It keeps a client's lie from overflowing the sums. */
+#define STORE_LOST_MAX (UINT64_C(1) << 48)
 
 struct item {
 	struct extent extent;
