@@ -160,7 +160,8 @@ void request_snapshot(struct connection *connection, const cJSON *request)
 {
 	struct snapshot_request wanted = { .uid = connection_sees(connection),
 					   .since_ns = json_get_int(request, "since_ns", 0),
-					   .newest = json_get_int(request, "newest", 0) };
+					   .newest = json_get_int(request, "newest", 0),
+					   .living = json_get_bool(request, "living") };
 
 	if (!connection_may_copy(connection))
 		return;

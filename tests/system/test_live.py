@@ -53,6 +53,16 @@ def test_ps_lists_only_async_spans_that_are_known_to_be_open(weft):
     assert [span["id"] for span in ps(weft)[program.pid]["async"]] in (["4"], ["3", "4"])
 
 
+def test_ps_says_when_an_async_span_may_be_older_than_it_looked_and_finds_it_with_all(weft):
+    weft.daemon()
+    plain = weft.puppet("spans 100000")
+    program = Puppet(weft.spawn("incidents")).do("open 1", "spans 100000")
+    listing = ps(weft)
+    assert "async_max_age_ns" not in listing[plain.pid] and not listing[program.pid]["async"]
+    assert weft.run("ps").stdout.count("(--all looks further back)") == 1
+    assert [span["id"] for span in ps(weft, "--all")[program.pid]["async"]] == ["1"]
+
+
 def test_top_counts_exactly_when_nothing_floods(weft):
     weft.daemon()
     puppet = weft.puppet("spans 5000", "begin outer", "begin inner", "sleep 50", "end", "end")

@@ -13,24 +13,25 @@ static const char *why_empty(const cJSON *reply)
 	return "no program that you may see has emitted an event since the buffer was last empty ('weft doctor --pid N' says why)";
 }
 
-static cJSON *snapshot_request(int64_t since_ns, uint32_t newest)
+static cJSON *snapshot_request(int64_t since_ns, uint32_t newest, bool living)
 {
 	cJSON *request = control_request("snapshot");
 
 	json_add_wide(request, "since_ns", since_ns);
 	json_add_int(request, "newest", newest);
+	cJSON_AddBoolToObject(request, "living", living);
 	return request;
 }
 
-int live_sample(int64_t since_ns, uint32_t newest, int *fd)
+int live_sample(int64_t since_ns, uint32_t newest, bool living, int *fd)
 {
-	return control_ask(snapshot_request(since_ns, newest), NULL, fd);
+	return control_ask(snapshot_request(since_ns, newest, living), NULL, fd);
 }
 
 int live_snapshot(int *fd, const char **if_empty)
 {
 	cJSON *reply;
-	int status = control_ask(snapshot_request(0, 0), &reply, fd);
+	int status = control_ask(snapshot_request(0, 0, false), &reply, fd);
 
 	if (status)
 		return status;

@@ -5,9 +5,8 @@
 
 /* Asks for the whole buffer. `if_empty` gets the likely reason, should it hold no event. */
 int live_snapshot(int *fd, const char **if_empty);
-/* Asks for the chunks that were not complete before `since_ns` (CLOCK_BOOTTIME), and of those only
- * the `newest` complete ones of each thread, unless that is 0. */
-int live_sample(int64_t since_ns, uint32_t newest, int *fd);
+/* Asks for a part of it, as struct snapshot_request describes. `since_ns` is CLOCK_BOOTTIME. */
+int live_sample(int64_t since_ns, uint32_t newest, bool living, int *fd);
 
 /* Adds the snapshot at `fd`, which it takes, to `trace`. */
 int live_load(struct trace *trace, int fd);

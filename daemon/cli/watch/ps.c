@@ -1,10 +1,10 @@
 /* ps.c - `weft ps`: the spans that each thread is inside. It reads only what the threads have
  * written, so they need not be running. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -23,7 +23,7 @@ static bool as_json, show_all;
 static const struct option_spec options[] = {
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print one JSON document" },
 	{ "all", 'a', OPTION_FLAG, &show_all, NULL,
-	  "list every async span, not just the oldest 20" },
+	  "search the whole buffer for async spans, and list more than 20" },
 	{ .type = OPTION_GROUP, .target = (void *)load_process_options },
 	{ 0 },
 };
@@ -35,12 +35,17 @@ struct open_span {
 	cJSON *row;
 };
 
+struct listed {
+	cJSON *row;
+	const char *state; /* of its main thread */
+};
+
 struct listing {
 	struct sink sink;
 	struct sample sample;
 	int64_t shift_ns; /* from the replay's times to the daemon's */
 	ARRAY(struct open_span) spans;
-	ARRAY(cJSON *) by_process;
+	ARRAY(struct listed) by_process;
 	ARRAY(cJSON *) by_track;
 };
 
@@ -81,26 +86,33 @@ static int on_event(struct sink *sink, const struct event *event)
 	return 0;
 }
 
-/* The kernel's word for a thread's state; NULL if it has gone, and "" if it cannot be seen. */
-static const char *state_of(const struct process *process, int32_t tid)
+/* The kernel's word for a thread's state; NULL if it has gone, and "" if it cannot be seen.
+ * `is_visible` is whether its process can. */
+static const char *state_of(const struct process *process, int32_t tid, bool is_visible)
 {
 	static const char letters[] = "RSDTtZ";
 	static const char *const words[] = { "running", "sleeping", "blocked",
 					     "stopped", "stopped",  NULL };
-	struct buf text = { 0 };
-	char path[64];
+	char path[64], text[128] = "";
 
-	int len = snprintf(path, sizeof(path), "/proc/%d/task", process->real_pid);
-	if ((process->inner_pid && tid != process->real_pid) || access(path, R_OK) < 0)
+	if (process->inner_pid && tid != process->real_pid)
 		return "";
-	snprintf(path + len, sizeof(path) - len, "/%d/stat", tid);
-	file_load(path, 4 * KIB, &text);
+	if (tid == process->real_pid)
+		snprintf(path, sizeof(path), "/proc/%d/stat", tid);
+	else
+		snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", process->real_pid, tid);
 
-	const char *end = strrchr(buf_text(&text), ')');
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return tid != process->real_pid && is_visible ? NULL : "";
+
+	/* One read has the name, whose end is the last parenthesis, and the state after it. */
+	const char *end = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
 	const char *letter = end && end[1] && end[2] ? strchr(letters, end[2]) : NULL;
-	const char *state = letter ? words[letter - letters] : end ? "" : NULL;
-	buf_free(&text);
-	return state;
+
+	close(fd);
+	return letter ? words[letter - letters] : end ? "" : NULL;
 }
 
 static void add_state(cJSON *row, const char *state)
@@ -120,16 +132,19 @@ static void add_processes(struct listing *listing, cJSON *rows)
 		    !sample_is_traced(&listing->sample, process))
 			continue;
 
-		cJSON *row = *ARRAY_AT(listing->by_process, i) = json_add_row(rows);
-		int64_t horizon_ns = sample_shortfall(&listing->sample, process).horizon_ns;
+		cJSON *row = json_add_row(rows);
+		const char *state = state_of(process, process->real_pid, false);
+		struct shortfall shortfall = sample_shortfall(&listing->sample, process);
+
+		*ARRAY_AT(listing->by_process, i) = (struct listed){ row, state };
 		json_add_int(row, "pid", process->real_pid);
 		json_add_str(row, "name", process->name);
-		add_state(row, state_of(process, process->real_pid));
+		add_state(row, state);
 		cJSON_AddArrayToObject(row, "threads");
 		cJSON_AddArrayToObject(row, "async");
-		if (horizon_ns)
+		if (shortfall.has_async)
 			json_add_int(row, "async_max_age_ns",
-				     MAX(0, listing->sample.now_ns - horizon_ns));
+				     MAX(0, listing->sample.now_ns - shortfall.horizon_ns));
 	}
 }
 
@@ -138,7 +153,7 @@ static cJSON *process_row(struct listing *listing, const struct track *track)
 	const struct process *process = track->process;
 
 	process = process && process->owner ? process->owner : process;
-	return process ? *ARRAY_AT(listing->by_process, process->index) : NULL;
+	return process ? ARRAY_AT(listing->by_process, process->index)->row : NULL;
 }
 
 /* A track that is no thread has no tid. Returns the list of its spans. */
@@ -159,10 +174,14 @@ static void add_threads(struct listing *listing)
 
 	for (size_t i = 0; i < trace->tracks.len; i++) {
 		const struct track *track = trace->tracks.items[i];
-		const char *state = track->kind == TRACK_THREAD && process_row(listing, track)
-					    ? state_of(track->process, track->real_tid)
-					    : NULL;
 
+		if (track->kind != TRACK_THREAD || !process_row(listing, track))
+			continue;
+
+		const char *state = ARRAY_AT(listing->by_process, track->process->index)->state;
+
+		if (track->real_tid != track->process->real_pid)
+			state = state_of(track->process, track->real_tid, !state || *state);
 		if (state)
 			add_thread(listing, track, state);
 	}
@@ -234,29 +253,36 @@ static void print_thread(const cJSON *thread)
 		print_span(span, indent = MIN(indent + 2, 40));
 }
 
-static void print_process(const cJSON *process)
+static void print_async(const cJSON *process)
 {
-	const cJSON *row;
+	const cJSON *spans = json_get(process, "async"), *span;
+	int64_t max_age_ns = json_get_int(process, "async_max_age_ns", -1);
 	int count = 0;
 
-	printf("%8" PRId64 " %8s %-8s %9s  %s\n", json_get_int(process, "pid", 0), "",
-	       TEXT_OF(process, "state"), "", TEXT_OF(process, "name"));
-	cJSON_ArrayForEach (row, json_get(process, "threads"))
-		print_thread(row);
-	cJSON_ArrayForEach (row, json_get(process, "async")) {
-		if (!count)
-			printf("%8s %8s %-8s %9s    async spans", "", "-", "", "");
-		if (!count && json_get(process, "async_max_age_ns"))
-			printf(" of the last %s",
-			       units_duration(json_get_int(process, "async_max_age_ns", 0)).text);
-		if (!count)
-			putchar('\n');
+	if (!spans->child && max_age_ns < 0)
+		return;
+	printf("%8s %8s %-8s %9s    %sasync spans", "", "-", "", "", spans->child ? "" : "no ");
+	if (max_age_ns >= 0)
+		printf(" of the last %s%s", units_duration(max_age_ns).text,
+		       show_all ? "" : " (--all looks further back)");
+	putchar('\n');
+	cJSON_ArrayForEach (span, spans)
 		if (count++ < ASYNC_SHOWN || show_all)
-			print_span(row, 4);
-	}
+			print_span(span, 4);
 	if (count > ASYNC_SHOWN && !show_all)
 		printf("%42sand %s more (--all lists them)\n", "",
 		       units_count(count - ASYNC_SHOWN).text);
+}
+
+static void print_process(const cJSON *process)
+{
+	const cJSON *thread;
+
+	printf("%8" PRId64 " %8s %-8s %9s  %s\n", json_get_int(process, "pid", 0), "",
+	       TEXT_OF(process, "state"), "", TEXT_OF(process, "name"));
+	cJSON_ArrayForEach (thread, json_get(process, "threads"))
+		print_thread(thread);
+	print_async(process);
 }
 
 static int print_listing(struct listing *listing)
@@ -290,7 +316,7 @@ static int print_listing(struct listing *listing)
 static int run(int argc UNUSED, char **argv UNUSED)
 {
 	struct listing listing = { .sink = { .start = on_start, .event = on_event } };
-	int status = sample_take(&listing.sample, 0, CHUNKS);
+	int status = sample_take(&listing.sample, 0, show_all ? 0 : CHUNKS);
 
 	if (!status)
 		status = answer_status(

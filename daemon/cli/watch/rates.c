@@ -99,15 +99,15 @@ static void weigh(struct interval *interval, const struct rates *rates)
 	for (int pass = 0; pass < 2; pass++) {
 		for (size_t i = 0; i < trace->tracks.len; i++) {
 			const struct track *track = trace->tracks.items[i];
-			uint64_t events = ARRAY_AT(interval->tracks, i)->events;
+			const struct track_rate *rate = ARRAY_AT(interval->tracks, i);
 			struct process_rate *process =
 				track->process ? &interval->processes.items[track->process->index]
 					       : NULL;
 
-			if (process && !pass)
-				process->busiest = MAX(process->busiest, events);
-			else if (process && !is_flooding(interval, track))
-				process->quiet += events;
+			if (process && !pass && !rate->reaches_back)
+				process->busiest = MAX(process->busiest, rate->events);
+			else if (process && pass && !is_flooding(interval, track))
+				process->quiet += rate->events;
 		}
 	}
 	for (size_t i = 0; i < trace->processes.len; i++) {

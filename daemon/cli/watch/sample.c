@@ -5,6 +5,19 @@
 #include "cli/common/live.h"
 #include "trace/decode/snapshot_index.h"
 
+static bool has_async(int fd, const struct indexed_process *process)
+{
+	struct names names;
+	bool found = false;
+
+	snapshot_read_names(fd, process, &names);
+	for (size_t i = 0; i < names.list.len; i++)
+		found |= names.list.items[i].entry.kind == WEFT_KIND_ASYNC_BEGIN ||
+			 names.list.items[i].entry.kind == WIRE_KIND_NESTED_BEGIN;
+	names_free(&names);
+	return found;
+}
+
 /* A snapshot that cannot be read is reported when it is loaded. */
 static void read_shortfalls(struct sample *sample, int fd)
 {
@@ -20,6 +33,8 @@ static void read_shortfalls(struct sample *sample, int fd)
 				shortfall = MEM_NEW(struct shortfall));
 		shortfall->horizon_ns = MAX(shortfall->horizon_ns, head->evicted_ns);
 		shortfall->omitted += head->omitted;
+		shortfall->has_async |=
+			head->evicted_ns && has_async(fd, &index.processes.items[i]);
 	}
 	/* The snapshot of a daemon that is not recording ends when it stopped. */
 	sample->now_ns = MAX(sample->now_ns, index.end_ns);
@@ -32,7 +47,7 @@ int sample_take(struct sample *sample, int64_t since_ns, uint32_t newest)
 
 	*sample = (struct sample){ trace_new(), units_now_ns(CLOCK_BOOTTIME) };
 
-	int status = live_sample(since_ns, newest, &fd);
+	int status = live_sample(since_ns, newest, !since_ns, &fd);
 	if (status)
 		return status;
 	read_shortfalls(sample, fd);

@@ -8,6 +8,8 @@
 struct shortfall {
 	int64_t horizon_ns; /* every event that is missing was written before this */
 	uint64_t omitted;   /* events that count as kept, but are not in the sample */
+	bool has_async; /* it has trace points for async spans; known only if something is missing
+			 */
 };
 
 struct sample {
@@ -16,7 +18,8 @@ struct sample {
 	struct map shortfalls;
 };
 
-/* Takes the `newest` complete chunks of each thread since `since_ns`, and those being written.
+/* Takes the chunks since `since_ns`, and those being written; `newest` is as in snapshot.h. With no
+ * such time, the sample is of the present, and has only the processes that are alive.
  * Returns an exit status, having logged any failure. Free the sample either way. */
 int sample_take(struct sample *sample, int64_t since_ns, uint32_t newest);
 void sample_free(struct sample *sample);

@@ -118,18 +118,21 @@ static bool is_wanted(const cJSON *process)
 				     str_from(json_get_text(process, "name", "")));
 }
 
-static void add_status(cJSON *frame, const cJSON *status)
+/* Takes what it needs out of `status`. */
+static void add_status(cJSON *frame, cJSON *status)
 {
 	cJSON *rows = cJSON_AddArrayToObject(frame, "processes");
-	const cJSON *process;
+	cJSON *all = json_get(status, "processes");
 
-	cJSON_ArrayForEach (process, json_get(status, "processes"))
+	for (cJSON *process = all ? all->child : NULL, *next; process; process = next) {
+		next = process->next;
 		if (is_wanted(process))
-			cJSON_AddItemToArray(rows, cJSON_Duplicate(process, true));
+			cJSON_AddItemToArray(rows, cJSON_DetachItemViaPointer(all, process));
+	}
 	sort_rows(rows, "events_per_second", false);
 	cJSON_AddBoolToObject(frame, "recording", json_get_bool(status, "recording"));
-	cJSON_AddItemToObject(frame, "events", cJSON_Duplicate(json_get(status, "events"), true));
-	cJSON_AddItemToObject(frame, "buffer", cJSON_Duplicate(json_get(status, "buffer"), true));
+	cJSON_AddItemToObject(frame, "events", cJSON_DetachItemFromObject(status, "events"));
+	cJSON_AddItemToObject(frame, "buffer", cJSON_DetachItemFromObject(status, "buffer"));
 }
 
 /* Replaces *frame. */

@@ -76,14 +76,25 @@ static void rescue(struct store_watcher *watcher, struct item *item)
 	unpin(CONTAINER_OF(watcher, struct snapshot, watcher), item, true);
 }
 
-/* Adds `change` to the count of a chunk's thread, and returns the new count. */
-static uint32_t count_chunk(struct map *counts, const struct item *item, int change)
-{
-	uint32_t thread = item->extent.head->chunk.wire.thread, *count = map_get(counts, thread, 0);
+/* A thread's sealed chunks since the request's time. */
+struct tally {
+	uint32_t all, passed;
+};
 
-	if (!count)
-		map_put(counts, thread, 0, count = MEM_NEW(uint32_t));
-	return *count += change;
+static struct tally *tally_of(struct map *tallies, const struct item *item)
+{
+	uint32_t thread = item->extent.head->chunk.wire.thread;
+	struct tally *tally = map_get(tallies, thread, 0);
+
+	if (!tally)
+		map_put(tallies, thread, 0, tally = MEM_NEW(struct tally));
+	return tally;
+}
+
+/* Whether a thread's next chunk is too old for a sample of the `newest`. */
+static bool is_surplus(struct tally *tally, uint32_t newest)
+{
+	return tally->all > newest && tally->all - ++tally->passed >= MAX(newest / 4, 1);
 }
 
 /* Returns the process's head, with the chunks that are left out counted in it. */
@@ -91,16 +102,18 @@ static struct stored pin_sealed(struct snapshot *snapshot, struct source *source
 {
 	struct stored head = *source->names.head;
 	uint32_t newest = snapshot->request.newest;
-	struct map counts = { 0 };
+	int64_t since_ns = snapshot->request.since_ns;
+	struct map tallies = { 0 };
 
 	if (newest)
 		list_for_each (struct item, item, &source->sealed, link)
-			count_chunk(&counts, item, 1);
+			tally_of(&tallies, item)->all +=
+				item->extent.head->chunk.stored_ns >= since_ns;
 	list_for_each (struct item, item, &source->sealed, link) {
 		const struct stored *chunk = item->extent.head;
 
-		if ((newest && count_chunk(&counts, item, -1) >= newest) ||
-		    chunk->chunk.stored_ns < snapshot->request.since_ns) {
+		if (chunk->chunk.stored_ns < since_ns ||
+		    (newest && is_surplus(tally_of(&tallies, item), newest))) {
 			head.process.evicted_ns =
 				MAX(head.process.evicted_ns, chunk->chunk.stored_ns);
 			head.process.omitted += stored_counts(chunk).kept;
@@ -111,9 +124,9 @@ static struct stored pin_sealed(struct snapshot *snapshot, struct source *source
 		ARRAY_PUSH(snapshot->pinned,
 			   (struct pinned){ chunk->source, chunk->chunk.wire.sequence });
 	}
-	map_for_each (entry, &counts)
+	map_for_each (entry, &tallies)
 		free(entry->value);
-	map_free(&counts);
+	map_free(&tallies);
 	return head;
 }
 
@@ -318,10 +331,12 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 		if (may_see(snapshot, user))
 			put(snapshot, user->extent.head, &user->extent);
 	list_for_each (struct source, source, &store->sources, link) {
-		if (may_see(snapshot, source->user) && !request->follow)
-			take_past(snapshot, source);
-		else if (may_see(snapshot, source->user))
+		if (!may_see(snapshot, source->user) || (request->living && store_is_dead(source)))
+			continue;
+		if (request->follow)
 			take_past_and_mark(snapshot, source);
+		else
+			take_past(snapshot, source);
 	}
 	list_append(&store->watchers, &snapshot->watcher.link);
 	*out = snapshot;

@@ -16,8 +16,10 @@ struct snapshot_request {
 	bool follow;
 	int64_t since_ns;  /* of the past: leave out chunks that were sealed before this */
 	int64_t max_bytes; /* of the future: count what would pass this as lost */
-	/* Of the past: only this many of each thread's sealed chunks, the newest; or 0. */
+	/* Of the past, unless 0: a thread with more sealed chunks than this gives only a sample,
+	 * its newest. That has a quarter as many, and at least one. */
 	uint32_t newest;
+	bool living; /* leave out the processes that have ended */
 };
 
 /* Returns -EBUSY if 64 snapshots of the past are being copied already. */
