@@ -68,7 +68,7 @@ static int on_event(struct sink *sink, const struct event *event)
 
 	if (event->kind != EVENT_END)
 		return 0;
-	if (!str_equal(event->site->name, picker->name))
+	if (!lexicon_is_called(event->site, picker->name))
 		lexicon_add_site(&picker->out->names, event->site);
 	else if (!picker->takes_kernel && stats_is_kernel_span(event))
 		picker->saw_kernel = true;

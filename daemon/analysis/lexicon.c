@@ -35,7 +35,7 @@ uint32_t lexicon_add(struct lexicon *names, struct str text)
 
 uint32_t lexicon_add_new_site(struct lexicon *names, const struct site *site)
 {
-	uint32_t number = lexicon_add(names, site->name);
+	uint32_t number = lexicon_add(names, lexicon_name_of(site));
 
 	if (site->index)
 		*ARRAY_AT(names->by_site, site->index) = number;

@@ -21,9 +21,21 @@ uint32_t lexicon_find(const struct lexicon *names, struct str text); /* LEXICON_
 struct str lexicon_text(const struct lexicon *names, uint32_t number);
 void lexicon_free(struct lexicon *names);
 
+/* The name under which a site is counted. Each iteration has one of its own, ProfilerStep#n, and
+ * all of those count as ProfilerStep*, as they do in PyTorch's tables. */
+static inline struct str lexicon_name_of(const struct site *site)
+{
+	return str_starts(site->name, STR("ProfilerStep#")) ? STR("ProfilerStep*") : site->name;
+}
+
+static inline bool lexicon_is_called(const struct site *site, struct str name)
+{
+	return str_equal(site->name, name) || str_equal(lexicon_name_of(site), name);
+}
+
 uint32_t lexicon_add_new_site(struct lexicon *names, const struct site *site);
 
-/* The same as adding the site's name, without hashing it each time. */
+/* The same as adding lexicon_name_of(), without hashing it each time. */
 static inline uint32_t lexicon_add_site(struct lexicon *names, const struct site *site)
 {
 	if (LIKELY(site->index < names->by_site.len && names->by_site.items[site->index]))

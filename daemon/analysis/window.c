@@ -76,7 +76,7 @@ static bool is_wanted(const struct window *window, const struct event *end)
 	return end->dur_ns == wanted->dur_ns && end->ts_ns - end->dur_ns == wanted->start_ns &&
 	       (end->track == wanted->track ||
 		(on_lane && end->track->process == wanted->track->process)) &&
-	       str_equal(end->site->name, window->name);
+	       lexicon_is_called(end->site, window->name);
 }
 
 static uint64_t write_end(struct window *window, const struct window_track *track, int64_t ts_ns)
