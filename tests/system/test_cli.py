@@ -113,3 +113,24 @@ def test_a_trace_that_sudo_writes_into_the_callers_folder_is_the_callers(weft):
         weft.run("record", "-o", path, "--", "true")
         info = (weft.tmp / path).stat()
         assert (info.st_uid, info.st_mode & 0o777) == (owner, 0o600)
+
+
+def test_iterations_are_one_name_in_every_answer(weft):
+    steps = [
+        {"ph": "X", "name": f"ProfilerStep#{n}", "pid": 1, "tid": 1, "ts": 100 * n, "dur": n + 1}
+        for n in range(50)
+    ]
+    (weft.tmp / "in.json").write_text(json.dumps(steps))
+
+    def answer(*command):
+        return json.loads(weft.run(*command, "in.json", "--json").stdout)
+
+    assert [(s["name"], s["count"]) for s in answer("report")["spans"]] == [("ProfilerStep*", 50)]
+    for name, meant, ns in [("ProfilerStep*", 49, 50_000), ("ProfilerStep#7", 7, 8000)]:
+        (part,) = answer("explain", "--span", name)["path"]
+        assert (part["name"], part["ns"]) == (f"ProfilerStep#{meant}", ns)
+
+
+def test_a_commands_own_output_stays_out_of_a_trace_on_standard_output(weft):
+    done = weft.run("record", "-o", "-", "--format", "json", "--", "echo", "its own")
+    assert "traceEvents" in json.loads(done.stdout) and "its own\n" in done.stderr

@@ -52,8 +52,10 @@ static int spawn(char **command, struct child *child)
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return errno;
-	*child = (struct child){ fork_tied() };
+	child->pid = fork_tied();
 	if (child->pid == 0) {
+		if (child->yields_stdout)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
 		sigprocmask(SIG_SETMASK, &original, NULL);
 		execvp(command[0], command);
 		error = errno;

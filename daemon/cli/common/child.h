@@ -7,7 +7,8 @@
 struct child {
 	pid_t pid;
 	bool has_ended;
-	int status; /* then, as waitpid() gives it */
+	int status;	    /* then, as waitpid() gives it */
+	bool yields_stdout; /* set before the start: its output goes to standard error instead */
 };
 
 /* Blocks the signals that are to be passed on. Call it before starting anything else. */

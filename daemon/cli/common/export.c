@@ -30,9 +30,16 @@ static struct {
 	char *default_path;
 } output;
 
+bool export_is_to_stdout(void)
+{
+	const char *path = export_request.path;
+
+	return path && (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"));
+}
+
 static const char *output_name(void)
 {
-	return strcmp(export_request.path, "-") != 0 ? export_request.path : "standard output";
+	return export_is_to_stdout() ? "standard output" : export_request.path;
 }
 
 static int fail(int error)
@@ -261,7 +268,7 @@ static void tell(const struct replay *result, uint64_t bytes, size_t notes_told)
 	export_tell_notes(result->trace, notes_told);
 	export_tell_loss(result);
 	if (result->events && output.fit.format->viewer && !export_request.is_unattended &&
-	    strcmp(export_request.path, "-") != 0)
+	    !export_is_to_stdout())
 		log_info("%s", output.fit.format->viewer);
 }
 

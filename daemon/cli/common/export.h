@@ -24,6 +24,8 @@ int export_choose(const char *default_path, const struct format **format, bool *
  * the format and that the file can be made. Returns an exit status, having logged any failure. */
 int export_prepare(const char *default_path);
 
+bool export_is_to_stdout(void);
+
 /* Writes the trace and says what it wrote and how to open it. Returns an exit status. */
 int export_trace(struct trace *trace, const struct filter *filter);
 

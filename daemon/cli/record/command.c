@@ -87,7 +87,7 @@ static int capture_command(struct recording *recording, char **command, struct c
 /* A capture that ends first is written at once, and the command runs on. */
 int record_command(struct recording *recording, char **command)
 {
-	struct child child = { 0 };
+	struct child child = { .yields_stdout = export_is_to_stdout() };
 
 	export_request.why_empty = selection.categories
 					   ? "the command emitted no event in those categories"
