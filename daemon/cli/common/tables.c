@@ -19,7 +19,7 @@ static int read_tables(int fd, const struct indexed_process *process, struct tab
 int tables_visit(void (*visit)(void *context, const struct tables *tables), void *context)
 {
 	struct snapshot_index index = { 0 };
-	int fd, status = live_sample(TIME_LIMIT, 0, &fd);
+	int fd, status = live_sample(TIME_LIMIT, 0, false, &fd);
 
 	if (status)
 		return status;
