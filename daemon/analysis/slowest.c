@@ -1,6 +1,7 @@
 #include "analysis/slowest.h"
 
 #include "analysis/durations.h"
+#include "analysis/lexicon.h"
 
 enum {
 	ARG_TEXT_MAX = 1024,
@@ -23,6 +24,10 @@ void span_instance_keep(struct span_instance *instance, const struct event *end)
 	instance->dur_ns = end->dur_ns;
 	instance->cut_short = end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED);
 	instance->args.len = 0;
+	if (!str_equal(lexicon_name_of(end->site), end->site->name))
+		args_add(&instance->args, &(struct arg){ .key = STR("name"),
+							 .type = ARG_TEXT,
+							 .text = end->site->name });
 	while (instance->args.len < ARGS_MAX && args_next(&args, &arg)) {
 		if (arg.text.len > ARG_TEXT_MAX) {
 			arg.text.len = ARG_TEXT_MAX;

@@ -127,8 +127,9 @@ def test_iterations_are_one_name_in_every_answer(weft):
 
     assert [(s["name"], s["count"]) for s in answer("report")["spans"]] == [("ProfilerStep*", 50)]
     for name, meant, ns in [("ProfilerStep*", 49, 50_000), ("ProfilerStep#7", 7, 8000)]:
-        (part,) = answer("explain", "--span", name)["path"]
-        assert (part["name"], part["ns"]) == (f"ProfilerStep#{meant}", ns)
+        found = answer("explain", "--span", name)
+        assert found["span"]["args"] == {"name": f"ProfilerStep#{meant}"}
+        assert [part["ns"] for part in found["path"]] == [ns]
 
 
 def test_a_commands_own_output_stays_out_of_a_trace_on_standard_output(weft):

@@ -49,6 +49,7 @@ def figures(spans):
     """From (name, duration, time in children) of each span."""
     lengths, inner = defaultdict(list), defaultdict(int)
     for name, length, children in spans:
+        name = re.sub(r"^ProfilerStep#.*", "ProfilerStep*", name)
         lengths[name].append(length)
         inner[name] += children
     return {
