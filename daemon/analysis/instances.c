@@ -66,11 +66,9 @@ static int on_event(struct sink *sink, const struct event *event)
 {
 	struct picker *picker = CONTAINER_OF(sink, struct picker, sink);
 
-	if (event->kind != EVENT_END)
+	if (event->kind != EVENT_END || !lexicon_is_called(event->site, picker->name))
 		return 0;
-	if (!lexicon_is_called(event->site, picker->name))
-		lexicon_add_site(&picker->out->names, event->site);
-	else if (!picker->takes_kernel && stats_is_kernel_span(event))
+	if (!picker->takes_kernel && stats_is_kernel_span(event))
 		picker->saw_kernel = true;
 	else
 		add_instance(picker, (struct instance){ event->track, event->ts_ns - event->dur_ns,

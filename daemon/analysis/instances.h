@@ -1,6 +1,5 @@
 /* instances.h - picks two spans of one name: the one to explain, and a typical one. One thread. */
 #pragma once
-#include "analysis/lexicon.h"
 #include "trace/replay/replay.h"
 
 #define INSTANCES_RANK_MAX 100000
@@ -17,7 +16,6 @@ struct instances {
 	uint64_t lost;		/* events of the selected processes */
 	struct instance ranked; /* set if `count` reaches the rank */
 	struct instance median; /* set unless `count` is 0 */
-	struct lexicon names;	/* of all the trace's spans; the caller frees it */
 };
 
 /* `rank` is 1 for the slowest. The kernel's spans count only if no program has one of that name.

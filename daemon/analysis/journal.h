@@ -2,10 +2,7 @@
  * All but the newest entries are in a scratch file, so a span may cover a whole trace. Each entry
  * holds what is needed to undo it. The first error sticks. */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/mem.h"
+#include "trace/sorter.h"
 
 #define JOURNAL_NONE UINT32_MAX
 
@@ -44,10 +41,15 @@ struct entry {
 	};
 };
 
-/* Start with { .fd = -1 }. */
 struct journal {
 	ARRAY(struct entry) newest;
-	uint64_t stored; /* entries before those, in the file */
+	uint64_t stored; /* entries before those, in the file: packed, in blocks */
+	ARRAY(size_t) block_sizes;
+	uint64_t file_bytes;
+	struct buf packed;
+	struct sorter rewrites;		     /* of stored entries, last position first */
+	const struct sorter_record *rewrite; /* the next of those, once `is_reading` */
+	bool is_reading;
 	int fd;
 	int error; /* 0 or -errno */
 };
@@ -57,10 +59,12 @@ static inline uint64_t journal_len(const struct journal *journal)
 	return journal->stored + journal->newest.len;
 }
 
+void journal_init(struct journal *journal);
 /* Returns the entry's position. */
 uint64_t journal_add(struct journal *journal, struct entry entry);
 /* For what is only known later, such as where an arrow went. */
 void journal_rewrite(struct journal *journal, uint64_t position, struct entry entry);
-/* Takes off the last entry. Returns false when there is none, or after an error. */
+/* Takes off the last entry; after that, nothing may be added or rewritten. Returns false when
+ * there is none, or after an error. */
 bool journal_pop(struct journal *journal, struct entry *entry);
 void journal_free(struct journal *journal);

@@ -18,8 +18,8 @@ void window_init(struct window *window, struct instance wanted, struct str name,
 		.names = names,
 		.limit_ns = durations_sum(wanted.start_ns + wanted.dur_ns,
 					  window_slack_ns(wanted.dur_ns)),
-		.journal.fd = -1,
 	};
+	journal_init(&window->journal);
 }
 
 struct window_track *window_track(struct window *window, uint32_t index)

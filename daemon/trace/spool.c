@@ -8,7 +8,7 @@
 #define DURATION_OF(rank) ((int64_t)(RANK_LAST - 1 - (rank)))
 
 #define KIND_BITS 4
-#define FIXED_MAX (20 * PACKED_MAX + sizeof(struct chain))
+#define FIXED_MAX (24 * PACKED_MAX)
 
 /* A record starts with its kind and these, its track's index and its site's index. */
 enum part {
@@ -47,6 +47,20 @@ static unsigned parts_of(const struct event *event)
 	       (event->lane.len ? PART_LANE : 0);
 }
 
+static char *pack_chain(char *at, const struct chain *chain)
+{
+	at = pack_number(pack_number(at, chain->high), chain->low);
+	return pack_number(pack_number(at, chain->span), chain->parent);
+}
+
+static void unpack_chain(const char **at, struct chain *chain)
+{
+	chain->high = unpack_number(at);
+	chain->low = unpack_number(at);
+	chain->span = unpack_number(at);
+	chain->parent = unpack_number(at);
+}
+
 static char *pack_parts(char *at, unsigned parts, const struct event *event)
 {
 	const struct site *site = event->site;
@@ -60,7 +74,7 @@ static char *pack_parts(char *at, unsigned parts, const struct event *event)
 	if (parts & PART_KEY)
 		at = pack_bytes(at, &event->key, sizeof(event->key));
 	if (parts & PART_CHAIN)
-		at = pack_bytes(at, event->chain, sizeof(*event->chain));
+		at = pack_chain(at, event->chain);
 	if (parts & PART_SITE) {
 		at = pack_number(pack_number(at, site->line), site->level);
 		at = pack_str(pack_str(pack_str(at, site->category), site->name), site->file);
@@ -96,7 +110,7 @@ static void unpack_parts(struct spool *spool, const char *at, unsigned parts, st
 		unpack_bytes(&at, &event->key, sizeof(event->key));
 	event->chain = parts & PART_CHAIN ? &spool->chain : NULL;
 	if (parts & PART_CHAIN)
-		unpack_bytes(&at, &spool->chain, sizeof(spool->chain));
+		unpack_chain(&at, &spool->chain);
 	if (parts & PART_SITE)
 		event->site = unpack_site(&at, &spool->site);
 	event->other = parts & PART_OTHER ? tracks[unpack_number(&at)] : NULL;

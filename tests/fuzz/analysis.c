@@ -62,7 +62,6 @@ static void explain(struct trace *trace, struct str name)
 		assert(sum_ns == paths.chosen->span.dur_ns);
 		paths_free(&paths);
 	}
-	lexicon_free(&instances.names);
 }
 
 static void write_as(struct trace *trace, const struct format *format, const struct filter *filter)

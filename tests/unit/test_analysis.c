@@ -47,19 +47,35 @@ START_TEST(percentiles_are_exact_for_few_values_and_close_for_many)
 }
 END_TEST
 
+static struct entry entry_at(uint64_t position)
+{
+	const int64_t times[] = { 0, TIME_NEVER, (int64_t)position, (int64_t)position / 2 };
+	uint64_t bits = map_mix(position);
+
+	return (struct entry){
+		bits % (ENTRY_CPU + 1), bits >> 36,	      bits & 16 ? JOURNAL_NONE : bits >> 20,
+		times[bits >> 5 & 3],	times[bits >> 7 & 3], .arrival_ns = times[bits >> 9 & 3]
+	};
+}
+
 START_TEST(a_journal_longer_than_its_buffer_reads_back_with_its_rewrites)
 {
-	struct journal journal = { .fd = -1 };
+	struct journal journal;
 	struct entry entry;
-	int64_t len = 200000, wrong = 0;
+	uint64_t len = 200000, wrong = 0;
 
-	for (int64_t i = 0; i < len; i++)
-		journal_add(&journal, (struct entry){ .ts_ns = i % 1000 ? i : -1 });
-	for (int64_t i = 0; i < len; i += 1000)
-		journal_rewrite(&journal, i, (struct entry){ .ts_ns = i });
+	journal_init(&journal);
+	for (uint64_t i = 0; i < len; i++)
+		journal_add(&journal, entry_at(i % 3 ? i : 0));
+	for (int again = 1; again >= 0; again--)
+		for (uint64_t i = 0; i < len; i += 3)
+			journal_rewrite(&journal, i, entry_at(i + again));
 	ck_assert_uint_gt(journal.stored, 0);
-	while (journal_pop(&journal, &entry))
-		wrong += entry.ts_ns != --len;
+	while (journal_pop(&journal, &entry)) {
+		struct entry expected = entry_at(--len);
+
+		wrong += memcmp(&entry, &expected, sizeof(entry)) != 0;
+	}
 	ck_assert(!wrong && !len && !journal.error);
 	journal_free(&journal);
 }
@@ -219,7 +235,6 @@ static void check_paths(struct trace *trace, const struct filter *filter,
 	check_sums(paths.chosen, &instances.ranked);
 	check_sums(paths.median, &instances.median);
 	paths_free(&paths);
-	lexicon_free(&instances.names);
 }
 
 START_TEST(the_parts_of_any_path_add_up_to_its_span)

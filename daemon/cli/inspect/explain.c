@@ -176,20 +176,29 @@ static void print_json(const struct paths *paths, uint64_t count)
 	answer_json_end(&json);
 }
 
-static int refuse_missing(const struct instances *instances)
+static int refuse_name(struct trace *trace)
 {
 	struct suggestion suggestion = { .typed = span_name };
+	struct stats stats;
 
-	for (size_t i = 0; i < instances->names.texts.len; i++)
-		text_suggest(&suggestion, instances->names.texts.items[i].text);
-	if (instances->count)
-		log_error("the spans called '%s' end at rank %" PRIu64 " (give a smaller --nth)",
-			  span_name, instances->count);
-	else if (suggestion.best)
+	stats_collect(&stats, trace, &load_filter, (struct stats_rows){ 0 });
+	for (size_t i = 0; i < stats.spans.len; i++)
+		text_suggest(&suggestion, stats.spans.items[i]->name.text);
+	if (suggestion.best)
 		log_error("no span is called '%s' (did you mean '%s'?)", span_name,
 			  suggestion.best);
 	else
 		log_error("no span is called '%s' ('weft report' lists the names)", span_name);
+	stats_free(&stats);
+	return EXIT_FAILED;
+}
+
+static int refuse_missing(struct trace *trace, const struct instances *instances)
+{
+	if (!instances->count)
+		return refuse_name(trace);
+	log_error("the spans called '%s' end at rank %" PRIu64 " (give a smaller --nth)", span_name,
+		  instances->count);
 	return EXIT_FAILED;
 }
 
@@ -230,8 +239,7 @@ static int run(int argc, char **argv)
 		instances_pick(&instances, trace, &load_filter, str_from(span_name), rank));
 	if (!status)
 		status = instances.ranked.track ? explain(trace, &instances)
-						: refuse_missing(&instances);
-	lexicon_free(&instances.names);
+						: refuse_missing(trace, &instances);
 	trace_free(trace);
 	return status;
 }
