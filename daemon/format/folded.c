@@ -6,19 +6,25 @@
 #include "base/text.h"
 #include "format/format.h"
 
+/* Nodes are known by their place in `nodes`. The first is the root, which is not written. */
 struct node {
-	struct node *parent;
+	uint32_t parent;
+	uint32_t name_len;
+	size_t name_at; /* in `names` */
 	uint64_t self_ns, samples;
-	struct str name;
+};
+
+struct call {
+	uint32_t parent, child;
 };
 
 struct frame {
-	struct node *node;
+	uint32_t node;
 	int64_t children_ns;
 };
 
 struct stack {
-	struct node *base; /* the frames of its process and thread */
+	uint32_t base; /* the frames of its process and thread */
 	ARRAY(struct frame) open;
 };
 
@@ -26,42 +32,57 @@ struct folded {
 	struct sink sink;
 	struct writer *writer;
 	struct map children;	    /* by parent and name */
-	ARRAY(struct node *) nodes; /* in order of first sight */
+	ARRAY(struct node) nodes;   /* in order of first sight */
+	ARRAY(struct call) calls;   /* by site index: the latest */
 	ARRAY(struct stack) stacks; /* by track index */
 	bool has_spans, has_samples;
-	struct buf text;
+	struct buf names, escaped, text;
 };
 
-/* A name stays one frame. A number after its last blank could pass for a count. */
-static struct str escape(struct str name)
+/* Appends a name so that it stays one frame. A number after its last blank could pass for a count.
+ */
+static void add_frame_name(struct folded *folded, struct str name)
 {
 	size_t size = name.len * TEXT_ESCAPE_GROWTH + 1;
-	char *safe = text_escape(mem_zero(size), size, name);
-	const char *blank = strrchr(safe, ' ');
-	struct buf out = { 0 };
+	char *safe = text_escape(buf_reserve(&folded->escaped, size), size, name);
+	char *blank = strrchr(safe, ' ');
 
-	for (const char *c = *safe ? safe : "?"; *c; c++) {
-		if (*c == ';' || (c == blank && !c[1 + strspn(c + 1, "0123456789.")]))
-			buf_printf(&out, "%s", *c == ';' ? "\\x3b" : "_");
-		else
-			buf_add(&out, c, 1);
+	if (blank && !blank[1 + strspn(blank + 1, "0123456789.")])
+		*blank = '_';
+	if (!*safe)
+		buf_add(&folded->names, "?", 1);
+	for (const char *part; (part = strsep(&safe, ";"));) {
+		buf_add(&folded->names, part, strlen(part));
+		if (safe)
+			buf_add(&folded->names, "\\x3b", 4);
 	}
-	free(safe);
-	return (struct str){ mem_resize(out.data, out.len), out.len };
 }
 
-static struct node *child_of(struct folded *folded, struct node *parent, struct str name)
+static uint32_t child_of(struct folded *folded, uint32_t parent, struct str name)
 {
 	uint64_t hash = str_hash(name, 0);
-	struct node *node = map_get(&folded->children, (uintptr_t)parent, hash);
+	uintptr_t child = (uintptr_t)map_get(&folded->children, parent, hash);
 
-	if (!node) {
-		node = MEM_NEW(struct node);
-		*node = (struct node){ .parent = parent, .name = escape(name) };
-		map_put(&folded->children, (uintptr_t)parent, hash, node);
-		ARRAY_PUSH(folded->nodes, node);
+	if (!child) {
+		size_t name_at = folded->names.len;
+
+		add_frame_name(folded, name);
+		child = folded->nodes.len;
+		ARRAY_PUSH(folded->nodes,
+			   (struct node){ parent, folded->names.len - name_at, name_at });
+		map_put(&folded->children, parent, hash, (void *)child);
 	}
-	return node;
+	return child;
+}
+
+/* Most trace points have one caller, so this seldom needs the name. */
+static uint32_t child_at(struct folded *folded, uint32_t parent, const struct site *site)
+{
+	struct call *call = ARRAY_AT(folded->calls, site->index);
+
+	if (call->parent != parent || !site->index)
+		*call = (struct call){ parent, child_of(folded, parent, site->name) };
+	return call->child;
 }
 
 static struct stack *stack_of(struct folded *folded, const struct track *track)
@@ -78,7 +99,7 @@ static struct stack *stack_of(struct folded *folded, const struct track *track)
 		buf_printf(&folded->text, "pid-%d", process->pid);
 	else
 		buf_printf(&folded->text, "kernel");
-	stack->base = child_of(folded, NULL, buf_str(&folded->text));
+	stack->base = child_of(folded, 0, buf_str(&folded->text));
 	if (track->kind == TRACK_ASYNC)
 		stack->base = child_of(folded, stack->base, STR("(async)"));
 	else if (track->name.len && !str_equal(track->name, buf_str(&folded->text)))
@@ -89,10 +110,10 @@ static struct stack *stack_of(struct folded *folded, const struct track *track)
 static void begin_span(struct folded *folded, const struct event *event)
 {
 	struct stack *stack = stack_of(folded, event->track);
-	struct node *parent =
+	uint32_t parent =
 		stack->open.len ? stack->open.items[stack->open.len - 1].node : stack->base;
 
-	ARRAY_PUSH(stack->open, (struct frame){ child_of(folded, parent, event->site->name) });
+	ARRAY_PUSH(stack->open, (struct frame){ child_at(folded, parent, event->site) });
 	folded->has_spans = true;
 }
 
@@ -101,14 +122,14 @@ static void end_span(struct folded *folded, const struct event *event)
 	struct stack *stack = stack_of(folded, event->track);
 	struct frame *frame = &stack->open.items[--stack->open.len];
 
-	frame->node->self_ns += event->dur_ns - frame->children_ns;
+	folded->nodes.items[frame->node].self_ns += event->dur_ns - frame->children_ns;
 	if (stack->open.len)
 		frame[-1].children_ns += event->dur_ns;
 }
 
 static void add_sample(struct folded *folded, const struct event *event)
 {
-	struct node *node = stack_of(folded, event->track)->base;
+	uint32_t node = stack_of(folded, event->track)->base;
 	struct arg frame;
 
 	for (struct str frames = event->args; args_next(&frames, &frame);) {
@@ -116,7 +137,7 @@ static void add_sample(struct folded *folded, const struct event *event)
 		args_format_value(&folded->text, &frame);
 		node = child_of(folded, node, buf_str(&folded->text));
 	}
-	node->samples++;
+	folded->nodes.items[node].samples++;
 	folded->has_samples = true;
 }
 
@@ -133,18 +154,20 @@ static int on_event(struct sink *sink, const struct event *event)
 	return 0;
 }
 
-static void write_stack(struct buf *out, const struct node *leaf, uint64_t weight)
+static void write_stack(const struct folded *folded, const struct node *leaf, uint64_t weight)
 {
+	const struct node *root = folded->nodes.items;
+	struct buf *out = &folded->writer->buf;
 	size_t len = 0;
 
-	for (const struct node *node = leaf; node; node = node->parent)
-		len += node->name.len + 1;
+	for (const struct node *node = leaf; node != root; node = root + node->parent)
+		len += node->name_len + 1;
 
 	char *end = buf_reserve(out, len) + len;
-	for (const struct node *node = leaf; node; node = node->parent) {
+	for (const struct node *node = leaf; node != root; node = root + node->parent) {
 		*--end = node == leaf ? ' ' : ';';
-		end -= node->name.len;
-		memcpy(end, node->name.text, node->name.len);
+		end -= node->name_len;
+		memcpy(end, folded->names.data + node->name_at, node->name_len);
 	}
 	out->len += len;
 	buf_printf(out, "%" PRIu64 "\n", weight);
@@ -156,11 +179,11 @@ static int on_finish(struct sink *sink, UNUSED const struct replay *replay)
 	int r = 0;
 
 	for (size_t i = 0; i < folded->nodes.len && r >= 0; i++) {
-		const struct node *node = folded->nodes.items[i];
+		const struct node *node = &folded->nodes.items[i];
 		uint64_t weight = folded->has_samples ? node->samples : node->self_ns;
 
 		if (weight)
-			write_stack(&folded->writer->buf, node, weight);
+			write_stack(folded, node, weight);
 		r = writer_done(folded->writer);
 	}
 	if (folded->has_samples && folded->has_spans)
@@ -176,15 +199,14 @@ static void on_free(struct sink *sink)
 {
 	struct folded *folded = CONTAINER_OF(sink, struct folded, sink);
 
-	for (size_t i = 0; i < folded->nodes.len; i++) {
-		free((char *)folded->nodes.items[i]->name.text);
-		free(folded->nodes.items[i]);
-	}
 	for (size_t i = 0; i < folded->stacks.len; i++)
 		free(folded->stacks.items[i].open.items);
 	free(folded->nodes.items);
 	free(folded->stacks.items);
 	map_free(&folded->children);
+	free(folded->calls.items);
+	buf_free(&folded->names);
+	buf_free(&folded->escaped);
 	buf_free(&folded->text);
 	free(folded);
 }
@@ -195,6 +217,7 @@ static struct sink *new_sink(struct writer *writer)
 
 	folded->sink = (struct sink){ .event = on_event, .finish = on_finish, .free = on_free };
 	folded->writer = writer;
+	ARRAY_PUSH(folded->nodes, (struct node){ 0 });
 	return &folded->sink;
 }
 

@@ -1,29 +1,31 @@
 #include "format/protobuf.h"
 
-void pb_close_long(struct buf *buf, size_t start)
+char *pb_put_close_long(char *start, char *end)
 {
 	char length[PB_FIELD_MAX];
-	size_t size = buf->len - start;
+	size_t size = end - start;
 	size_t extra = varint_put(length, size) - length - 1;
 
-	buf_reserve(buf, extra);
-	memmove(buf->data + start + extra, buf->data + start, size);
-	memcpy(buf->data + start - 1, length, extra + 1);
-	buf->len += extra;
+	memmove(start + extra, start, size);
+	memcpy(start - 1, length, extra + 1);
+	return end + extra;
+}
+
+char *pb_put_repaired(char *at, uint32_t tag, struct str text)
+{
+	struct buf repaired = { 0 };
+
+	text_add_utf8(&repaired, text);
+	at = mempcpy(pb_put(at, tag, repaired.len), repaired.data, repaired.len);
+	buf_free(&repaired);
+	return at;
 }
 
 void pb_add_text(struct buf *buf, uint32_t tag, struct str text)
 {
-	size_t start = pb_open(buf, tag);
-	char *to = buf_reserve(buf, text.len);
-	size_t ascii = 0;
+	char *room = buf_reserve(buf, PB_FIELD_MAX + PB_TEXT_GROWTH * text.len);
 
-	for (; ascii < text.len && (signed char)text.text[ascii] > 0; ascii++)
-		to[ascii] = text.text[ascii];
-	buf->len += ascii;
-	if (ascii < text.len)
-		text_add_utf8(buf, (struct str){ text.text + ascii, text.len - ascii });
-	pb_close(buf, start);
+	buf->len += pb_put_text(room, tag, text) - room;
 }
 
 bool pb_next_tagged(struct pb *pb, uint32_t tag, struct pb_field *field)

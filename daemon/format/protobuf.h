@@ -1,5 +1,6 @@
 /* protobuf.h - the protobuf wire format, inline because it is the inner loop of reading and
- * writing. Any thread. The decoder trusts nothing. */
+ * writing. Any thread. The decoder trusts nothing.
+ * pb_put*() write into room that the caller reserved, and return the new end. */
 #pragma once
 #include <endian.h>
 
@@ -8,6 +9,7 @@
 
 #define PB_SHORT 0x80	/* lengths below this take one byte */
 #define PB_FIELD_MAX 16 /* bytes in a tag and a varint */
+#define PB_TEXT_GROWTH (sizeof(TEXT_REPLACEMENT) - 1)
 
 enum pb_wire {
 	PB_VARINT = 0,
@@ -20,13 +22,46 @@ enum pb_wire {
 #define PB_TAG(number, wire) ((number) << 3 | PB_##wire)
 
 /* The tag and the value of a varint or fixed64 field, or the tag and the length of a longer one. */
-static inline char *pb_put(char *at, uint32_t tag, uint64_t value)
+static inline __attribute__((always_inline)) char *pb_put(char *at, uint32_t tag, uint64_t value)
 {
 	at = varint_put(at, tag);
 	if ((tag & 7) != PB_FIXED64)
 		return varint_put(at, value);
 	value = htole64(value);
 	return (char *)memcpy(at, &value, sizeof(value)) + sizeof(value);
+}
+
+char *pb_put_close_long(char *start, char *end);
+
+/* Ends a nested message whose contents began at `start`, which pb_put(at, tag, 0) returned. */
+static inline char *pb_put_close(char *start, char *end)
+{
+	if (UNLIKELY(end - start >= PB_SHORT))
+		return pb_put_close_long(start, end);
+	start[-1] = (char)(end - start);
+	return end;
+}
+
+char *pb_put_repaired(char *at, uint32_t tag, struct str text);
+
+/* Any bytes; they are repaired to UTF-8, as a protobuf string must be. */
+static inline char *pb_put_text(char *at, uint32_t tag, struct str text)
+{
+	const uint64_t ones = UINT64_MAX / 0xff;
+	char *to = pb_put(at, tag, text.len);
+	uint64_t word, seen = 0; /* a NUL or a byte past ASCII sets the top bit of a byte here */
+	size_t i = 0;
+
+	for (; i + sizeof(word) <= text.len; i += sizeof(word)) {
+		memcpy(&word, text.text + i, sizeof(word));
+		memcpy(to + i, &word, sizeof(word));
+		seen |= word | (word - ones);
+	}
+	for (; i < text.len; i++) {
+		word = (uint8_t)(to[i] = text.text[i]);
+		seen |= word | (word - 1);
+	}
+	return LIKELY(!(seen & ones << 7)) ? to + text.len : pb_put_repaired(at, tag, text);
 }
 
 static inline __attribute__((always_inline)) void pb_add(struct buf *buf, uint32_t tag,
@@ -58,18 +93,14 @@ static inline __attribute__((always_inline)) size_t pb_open(struct buf *buf, uin
 	return buf->len;
 }
 
-void pb_close_long(struct buf *buf, size_t start);
-
 static inline void pb_close(struct buf *buf, size_t start)
 {
-	if (LIKELY(buf->len - start < PB_SHORT))
-		buf->data[start - 1] = (char)(buf->len - start);
-	else
-		pb_close_long(buf, start);
+	char *end = buf_reserve(buf, PB_FIELD_MAX);
+
+	buf->len = pb_put_close(buf->data + start, end) - buf->data;
 }
 
-/* Any bytes; they are repaired to UTF-8, as a protobuf string must be. */
-void pb_add_text(struct buf *buf, uint32_t tag, struct str text);
+void pb_add_text(struct buf *buf, uint32_t tag, struct str text); /* as pb_put_text() */
 
 /* A message being decoded. After pb_next() or pb_varint() has failed, `broken` tells why. */
 struct pb {
@@ -129,7 +160,12 @@ static inline __attribute__((always_inline)) bool pb_value(struct pb *pb, struct
 	if (wire != PB_BYTES) {
 		uint64_t little = 0;
 
-		field->value = le64toh(*(uint64_t *)memcpy(&little, pb->at, size));
+		/* A copy of a constant size is one load. */
+		if (wire == PB_FIXED64)
+			memcpy(&little, pb->at, sizeof(uint64_t));
+		else
+			memcpy(&little, pb->at, sizeof(uint32_t));
+		field->value = le64toh(little);
 	}
 	pb->at += size;
 	return true;

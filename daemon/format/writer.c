@@ -32,6 +32,7 @@ struct output {
 	uint64_t file_bytes;
 	struct gzip *gzip;
 	struct relay *relay;
+	struct buf packed;
 };
 
 static struct output *output_of(struct writer *writer)
@@ -186,6 +187,13 @@ static int consume(void *context, struct str bytes)
 	return r;
 }
 
+static int pack_and_consume(void *context, struct str bytes)
+{
+	struct output *output = context;
+
+	return consume(output, output->writer.pack(&output->packed, bytes));
+}
+
 static void finish_relay(struct output *output)
 {
 	int r = output->relay ? relay_finish(output->relay) : 0;
@@ -200,13 +208,16 @@ void writer_flush(struct writer *writer)
 {
 	struct output *output = output_of(writer);
 	struct buf *buf = &writer->buf;
+	bool is_large = writer->flushed >= RELAY_FROM_BYTES;
+	bool packs = is_large && writer->pack && !writer->is_urgent && !output->gzip;
+	int (*step)(void *context, struct str bytes) = packs ? pack_and_consume : consume;
 
 	writer->flushed += buf->len;
-	if (!output->relay && writer->flushed > RELAY_FROM_BYTES && !writer->error)
-		output->relay = relay_new(consume, output);
+	if (!output->relay && is_large && !writer->error)
+		output->relay = relay_new(step, output);
 	if (!writer->error)
-		writer->error = output->relay ? relay_give(output->relay, buf)
-					      : consume(output, buf_str(buf));
+		writer->error =
+			output->relay ? relay_give(output->relay, buf) : step(output, buf_str(buf));
 	buf->len = 0;
 }
 
@@ -295,6 +306,7 @@ void writer_free(struct writer *writer)
 		file_close(&output->fd);
 	buf_free(&writer->buf);
 	buf_free(&writer->remark);
+	buf_free(&output->packed);
 	free(output->gzip);
 	replacement_close(&output->file);
 	free(output->scratch);

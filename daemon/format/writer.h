@@ -11,6 +11,10 @@ struct writer {
 	uint64_t flushed;  /* bytes before `buf`, uncompressed */
 	const char *name;  /* the path as the user gave it */
 	struct buf remark; /* from the sink: what the format could not hold */
+	/* From a sink whose format has compression of its own: returns what to write in place of
+	 * `records`, perhaps built in `room`. It runs on another thread, past the first MiB. */
+	struct str (*pack)(struct buf *room, struct str records);
+	bool is_urgent; /* from the owner: CPU time matters more than size, so `pack` is not used */
 };
 
 /* "-" is standard output. A device or pipe at `path` is written in place; a symbolic link is

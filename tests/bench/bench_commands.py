@@ -25,11 +25,19 @@ Costs = dict[str, tuple[float, float]]
 LIVE = ["status", "ps", "categories", "counters", "dumps", "doctor", "trigger list", "mark x"]
 
 
+def dump(bench: Bench, name: str) -> int:
+    """Returns the file's size before compression, which shrinks some shapes more than others."""
+    bench.run("weft", "dump", "-o", name)
+    if not name.endswith(".pftrace"):
+        return (bench.tmp / name).stat().st_size
+    bench.run("weft", "dump", "-o", f"{name}.gz")
+    return int.from_bytes((bench.tmp / f"{name}.gz").read_bytes()[-4:], "little")
+
+
 def costs(bench: Bench, shape: Shape, scale: float, runs: int = 1) -> Costs:
     """Returns each reader's seconds, and its seconds for a byte of its input."""
     shape.emit(bench, scale)
-    for name in {name for name, _ in READERS.values()}:
-        bench.run("weft", "dump", "-o", name)
+    sizes = {name: dump(bench, name) for name in {name for name, _ in READERS.values()}}
     report = bench.run("weft", "report", "in.pftrace", "--json", "--top=1")
     spans = json.loads(report.stdout)["spans"]
     found = {}
@@ -39,7 +47,7 @@ def costs(bench: Bench, shape: Shape, scale: float, runs: int = 1) -> Costs:
         before = [spans[0]["name"]] if command == "explain" else []
         after = ["select count(*) from slice"] if command == "query" else []
         seconds = bench.best_of(runs, "weft", *words, *before, name, *after).cpu_s
-        found[command] = (seconds, seconds / (bench.tmp / name).stat().st_size)
+        found[command] = (seconds, seconds / sizes[name])
     return found
 
 

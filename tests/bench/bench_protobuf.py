@@ -14,14 +14,24 @@ LOADS = [
 ]
 
 
+def cost_of(bench: Bench, load: tuple[int, ...]) -> list[tuple[float, float]]:
+    """The CPU ns and the bytes of an event, without compression and with it."""
+    costs = []
+    for pack in (0, 1):
+        runs = [bench.run("protobuf_cost", "/dev/null", *load, pack).stdout for _ in range(3)]
+        costs.append(min((float(run.split()[1]), float(run.split()[2])) for run in runs))
+    return costs
+
+
 def write(bench: Bench) -> int:
     """Leaves the plain spans in big.pftrace, and returns how many events they are."""
     for name, load, most_ns, most_bytes in LOADS:
-        runs = [bench.run("protobuf_cost", "/dev/null", *load).stdout.split() for _ in range(3)]
-        cpu_ns = min(float(run[1]) for run in runs)
-        bench.record(f"protobuf writer, {name}", cpu_ns, "ns/event", at_most=most_ns)
-        bench.record(f"protobuf size, {name}", float(runs[0][2]), "B/event", at_most=most_bytes)
-    return int(bench.run("protobuf_cost", "big.pftrace", *LOADS[-1][1]).stdout.split()[0])
+        (cpu_ns, plain_bytes), (packed_ns, packed_bytes) = cost_of(bench, load)
+        note = f"{packed_ns:.3g} with compression, which has its own thread"
+        bench.record(f"protobuf writer, {name}", cpu_ns, "ns/event", at_most=most_ns, note=note)
+        note = f"{plain_bytes:.3g} before compression"
+        bench.record(f"protobuf size, {name}", packed_bytes, "B/event", most_bytes, note=note)
+    return int(bench.run("protobuf_cost", "big.pftrace", *LOADS[-1][1], 1).stdout.split()[0])
 
 
 def measure(bench: Bench) -> None:

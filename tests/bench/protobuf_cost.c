@@ -1,5 +1,6 @@
-/* protobuf_cost FILE THREADS NAMES BURST ARGS: writes spans straight to the Perfetto sink, with
- * each thread running for BURST spans at a time. Prints the events, then ns and bytes for each. */
+/* protobuf_cost FILE THREADS NAMES BURST ARGS PACK: writes spans straight to the Perfetto sink,
+ * with each thread running for BURST spans at a time, and compressed as in a dump if PACK is 1.
+ * Prints the events, then ns and bytes for each. */
 #include <stdio.h>
 
 #include "base/map.h"
@@ -65,8 +66,9 @@ int main(int argc, char **argv)
 	struct load load = { 0 };
 	struct writer *writer;
 
-	if (argc != 6 || writer_open(&writer, argv[1], false) < 0)
+	if (argc != 7 || writer_open(&writer, argv[1], false) < 0)
 		return 2;
+	writer->is_urgent = !atoi(argv[6]);
 
 	struct replay replay = { .trace = trace_new() };
 	struct sink *sink = format_perfetto.new_sink(writer);

@@ -1,6 +1,7 @@
 """Perfetto protobuf, written and read, judged by the real Perfetto."""
 
 import json
+import random
 import subprocess
 import zlib
 
@@ -124,6 +125,48 @@ def test_a_cut_file_loads_in_both_with_the_same_spans(weft):
 def test_plain_spans_take_at_most_13_bytes_an_event(weft):
     spans = [span(f"s{i % 20}", i / 10, 0.05, tid=2 + i % 8) for i in range(40000)]
     assert convert(weft, spans).stat().st_size <= 13 * 2 * len(spans)
+
+
+@pytest.fixture
+def large(weft):
+    """Bare spans at random times, each with its place in the source, well past the first MiB."""
+    dice, ts, spans = random.Random(1), 0, []
+    for i in range(150000):
+        ts += 1 + dice.random()
+        where = {"file": "a.c", "line": 1 + i % 20, "level": "debug" if i % 20 == 7 else "info"}
+        spans.append(span(f"s{i % 20}", round(ts, 3), round(dice.random(), 3), weft=where))
+    return convert(weft, spans, weftOriginNanoseconds=0)
+
+
+def test_a_large_file_is_under_a_quarter_of_its_json_and_shows_every_source_line(weft, large):
+    weft.run("convert", large, "-o", "out.json")
+    assert large.stat().st_size <= (weft.tmp / "out.json").stat().st_size / 4
+    totals = "select count(*), sum(ts), sum(dur) from slice"
+    theirs, places = perfetto(
+        large,
+        totals,
+        "select name, extract_arg(arg_set_id, 'source.line_number'),"
+        " extract_arg(arg_set_id, 'debug.level'), count(*) from slice group by 1, 2, 3 order by 2",
+    )
+    assert theirs == ours(weft, "in.json", totals) == ours(weft, large, totals)
+    assert places == [
+        [f"s{i}", str(1 + i), "debug" if i == 7 else "NULL", "7500"] for i in range(20)
+    ]
+
+
+def test_a_block_that_is_cut_gives_its_start_and_one_that_is_damaged_is_counted(weft):
+    spans = [
+        event(2 * i + end, END if end else BEGIN, {11: 1, 23: f"s{i}"})
+        for i in range(3000)
+        for end in (0, 1)
+    ]
+    start = message({1: {60: {1: 1, 4: {1: 5, 2: 5}}}})
+    block = message({1: {50: zlib.compress(message({1: spans}))}})
+    (weft.tmp / "cut").write_bytes(start + block[: len(block) // 2])
+    assert 1000 < int(ours(weft, "cut", "select count(*) from slice")[0][0]) < 2000
+    (weft.tmp / "damaged").write_bytes(start + block[:-1] + bytes([block[-1] ^ 1]) + block)
+    found = "select count(*), (select count from stat where stat_type = 'malformed') from slice"
+    assert ours(weft, "damaged", found) == [["3000", "1"]]
 
 
 def test_more_argument_names_than_the_table_holds_are_all_kept(weft):

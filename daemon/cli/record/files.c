@@ -53,6 +53,7 @@ static int write_trace(struct files *files, struct trace *trace, enum edition ed
 
 	if (r < 0)
 		return r;
+	writer->is_urgent = true;
 
 	struct sink *sink = files->format->new_sink(writer);
 	r = replay_run(trace, &filter, sink, NULL, result);

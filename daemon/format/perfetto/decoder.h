@@ -6,14 +6,19 @@
 #include "format/perfetto/schema.h"
 
 #define DIRECT_SEQUENCES 256
+#define KNOWN_SITES ((size_t)1 << 17)
 
 /* A string or message that a sequence has interned. */
 struct entry {
 	struct str bytes;
-	/* For the name of an event: its level, and the site that it last made, with what. */
-	enum level level;
+	enum level level; /* for the name of an event */
+};
+
+/* The site that some iids of a sequence made. Iids are dense, so a table of these hardly misses. */
+struct known_site {
 	const struct site *site;
-	uint64_t category_iid, location_iid;
+	uint64_t generation;
+	uint32_t name_iid, category_iid, location_iid;
 };
 
 /* Sums are unsigned because a file may make them overflow. */
@@ -79,9 +84,9 @@ struct decoder {
 	struct read_sequence *direct[DIRECT_SEQUENCES];
 	struct map sequences;
 	uint64_t generations;
-	struct map locations;	 /* in weft's files: entries by `part` and the iid of a name */
-	struct map clocks;	 /* by id and, for a private clock, sequence */
-	uint64_t trace_clock_id; /* 0 until the first snapshot */
+	struct known_site *known_sites; /* KNOWN_SITES of them */
+	struct map clocks;		/* by id and, for a private clock, sequence */
+	uint64_t trace_clock_id;	/* 0 until the first snapshot */
 
 	struct map nodes;
 	struct map threads;   /* the latest, by tid */
@@ -92,7 +97,7 @@ struct decoder {
 
 	struct event blank; /* copying zeros is quicker than the code that an initialiser gets */
 	struct site site;   /* the one in hand, if the trace has no room to keep it */
-	struct buf args, text;
+	struct buf args, text, block;
 };
 
 /* read.c */
@@ -123,7 +128,7 @@ static inline enum level packet_level(const struct packet *packet)
 struct read_sequence *decoder_sequence(struct decoder *decoder, uint64_t id);
 void decoder_clear(struct decoder *decoder, struct read_sequence *sequence);
 void decoder_defaults(struct decoder *decoder, struct read_sequence *sequence, struct str defaults);
-void decoder_intern(struct decoder *decoder, const struct packet *packet, struct str interned);
+void decoder_intern(const struct packet *packet, struct str interned);
 void decoder_snapshot(struct decoder *decoder, struct read_sequence *sequence, struct str snapshot);
 /* Clock 0 is the sequence's default. Returns false if the clock is unknown. */
 bool decoder_time(struct decoder *decoder, struct packet *packet, uint64_t clock_id, uint64_t time);

@@ -7,8 +7,9 @@ struct intern_key intern_hash(struct str text)
 	return (struct intern_key){ str_hash(text, 1), str_hash(text, 2) | LONG_TEXT };
 }
 
-uint32_t intern_look_up(struct intern *table, struct intern_key key)
+uint32_t intern_number(struct intern *table, struct str text)
 {
+	struct intern_key key = intern_key(text);
 	uintptr_t number = (uintptr_t)map_get(&table->map, key.a, key.b);
 
 	if (!number && table->map.len < INTERN_MAX) {
@@ -21,5 +22,4 @@ uint32_t intern_look_up(struct intern *table, struct intern_key key)
 void intern_free(struct intern *table)
 {
 	map_free(&table->map);
-	*table = (struct intern){ 0 };
 }

@@ -6,7 +6,6 @@
 #include "base/str.h"
 
 #define INTERN_MAX 65536
-#define INTERN_RECENT_BITS 6
 
 /* A string shorter than 16 bytes is its own key, which is quicker than any hash. */
 struct intern_key {
@@ -16,14 +15,11 @@ struct intern_key {
 /* All zeros is an empty table. */
 struct intern {
 	struct map map;
-	struct intern_recent {
-		struct intern_key key;
-		uint32_t number;
-	} recent[1 << INTERN_RECENT_BITS];
 };
 
 struct intern_key intern_hash(struct str text);
-uint32_t intern_look_up(struct intern *table, struct intern_key key);
+/* Returns 0 for a new string once the table holds INTERN_MAX. */
+uint32_t intern_number(struct intern *table, struct str text);
 void intern_free(struct intern *table); /* leaves it empty */
 
 static inline struct intern_key intern_key(struct str text)
@@ -47,16 +43,4 @@ static inline struct intern_key intern_key(struct str text)
 			key.a = key.a << 8 | (uint8_t)text.text[i];
 	}
 	return key;
-}
-
-/* Returns 0 for a new string once the table holds INTERN_MAX. */
-static inline uint32_t intern_number(struct intern *table, struct str text)
-{
-	struct intern_key key = intern_key(text);
-	struct intern_recent *recent =
-		&table->recent[(key.a + key.b) * 0x9e3779b97f4a7c15 >> (64 - INTERN_RECENT_BITS)];
-
-	if (recent->key.a != key.a || recent->key.b != key.b)
-		*recent = (struct intern_recent){ key, intern_look_up(table, key) };
-	return recent->number;
 }

@@ -1,12 +1,9 @@
 /* read.c - splits a Perfetto file into packets, and hands each to the code for its kind. */
-#include <zlib.h>
-
 #include "base/units.h"
+#include "format/perfetto/blocks.h"
 #include "format/perfetto/decoder.h"
 
 #define PACKET_MAX (256 * MIB) /* Perfetto's own limit */
-#define BLOCK_MAX (64 * MIB)   /* compressed packets, inflated; producers write less than 1 MiB */
-#define ZLIB_OR_GZIP (MAX_WBITS + 32)
 #define PACKETS_TO_RECOGNISE 3
 
 /* The fields of a packet that must be applied in a fixed order, whatever theirs is in the file. */
@@ -19,30 +16,33 @@ struct parts {
 
 static size_t read_run(struct decoder *decoder, struct str bytes, bool nested);
 
-static bool inflate_block(struct buf *out, struct str bytes)
-{
-	const size_t step = 64 * KIB;
-	z_stream stream = { .next_in = (Bytef *)bytes.text, .avail_in = bytes.len };
-	int r = inflateInit2(&stream, ZLIB_OR_GZIP);
-
-	while (r == Z_OK && out->len < BLOCK_MAX) {
-		stream.next_out = (Bytef *)buf_reserve(out, step);
-		stream.avail_out = step;
-		r = inflate(&stream, Z_NO_FLUSH);
-		out->len += step - stream.avail_out;
-	}
-	inflateEnd(&stream);
-	return r == Z_STREAM_END;
-}
-
 static void read_compressed(struct decoder *decoder, struct str bytes)
 {
-	struct buf block = { 0 };
-	bool whole = inflate_block(&block, bytes);
+	struct buf *block = &decoder->block;
+	bool whole = perfetto_unpack_block(block, bytes);
 
-	if (read_run(decoder, buf_str(&block), true) < block.len || !whole)
+	if (read_run(decoder, buf_str(block), true) < block->len || !whole)
 		decoder_malformed(decoder);
-	buf_free(&block);
+}
+
+/* The contents of the field that starts `bytes`, as far as they go, if it has this tag. */
+static struct str first_field(struct str bytes, uint32_t tag)
+{
+	struct pb pb = pb_over(bytes);
+	uint64_t found, size;
+
+	if (!pb_varint(&pb, &found) || found != tag || !pb_varint(&pb, &size))
+		return (struct str){ 0 };
+	return (struct str){ (const char *)pb.at, MIN(size, (size_t)(pb.end - pb.at)) };
+}
+
+/* A file that ends inside a compressed block still holds the first packets of that block. */
+static int read_cut_block(struct decoder *decoder, struct str packet)
+{
+	perfetto_unpack_block(&decoder->block,
+			      first_field(first_field(packet, TRACE_PACKET), PACKET_COMPRESSED));
+	read_run(decoder, buf_str(&decoder->block), true);
+	return decoder->error;
 }
 
 static void read_content(struct decoder *decoder, struct packet *packet,
@@ -79,12 +79,19 @@ static void read_content(struct decoder *decoder, struct packet *packet,
 	}
 }
 
-static void read_extra(struct decoder *decoder, struct packet *packet)
+static void read_flow(struct decoder *decoder, struct packet *packet)
 {
-	struct str flow = pb_get_str(packet->extra, EXTRA_FLOW);
+	struct str flow = { 0 };
+	uint64_t delay_ns = 0;
 
+	pb_for_each (field, packet->extra) {
+		if (field.tag == EXTRA_FLOW)
+			flow = pb_str(&field);
+		else if (field.tag == EXTRA_DELAY_NS)
+			delay_ns = field.value;
+	}
 	if (flow.len && decoder_time(decoder, packet, 0, 0)) {
-		packet->ts_ns = (int64_t)(packet->ts_ns + pb_get(packet->extra, EXTRA_DELAY_NS));
+		packet->ts_ns = (int64_t)(packet->ts_ns + delay_ns);
 		packet->has_time = true;
 		decoder_track_event(decoder, packet, flow);
 	}
@@ -150,7 +157,7 @@ static inline void read_packet(struct decoder *decoder, struct str bytes, bool n
 	if (parts.defaults.text)
 		decoder_defaults(decoder, packet.sequence, parts.defaults);
 	if (parts.interned.len)
-		decoder_intern(decoder, &packet, parts.interned);
+		decoder_intern(&packet, parts.interned);
 	if (parts.content.tag == PACKET_CLOCK_SNAPSHOT)
 		decoder_snapshot(decoder, packet.sequence, pb_str(&parts.content));
 	if (packet.has_time)
@@ -160,7 +167,7 @@ static inline void read_packet(struct decoder *decoder, struct str bytes, bool n
 	else if (parts.content.tag)
 		read_content(decoder, &packet, &parts.content, nested);
 	else if (packet.extra.len)
-		read_extra(decoder, &packet);
+		read_flow(decoder, &packet);
 }
 
 /* Reads the whole packets that start `bytes`, and returns their size. */
@@ -199,8 +206,11 @@ static int read_packets(struct decoder *decoder, struct reader *reader)
 	for (size_t size; (size = packet_size(reader->data));) {
 		int r = reader_fill(reader, size);
 
-		if (r <= 0)
-			return r < 0 ? r : !reader->data.len && !reader->cut_short;
+		if (r < 0)
+			return r;
+		if (!r)
+			return reader->data.len ? read_cut_block(decoder, reader->data)
+						: !reader->cut_short;
 		reader_skip(reader, read_run(decoder, reader->data, false));
 		if (decoder->error)
 			return decoder->error;
@@ -246,6 +256,7 @@ int perfetto_read(struct reader *reader, struct input *input)
 	struct decoder *decoder = MEM_NEW(struct decoder);
 
 	decoder->input = input;
+	decoder->known_sites = mem_zero(KNOWN_SITES * sizeof(*decoder->known_sites));
 
 	int r = read_packets(decoder, reader);
 	if (r >= 0) {
@@ -257,19 +268,15 @@ int perfetto_read(struct reader *reader, struct input *input)
 	map_free(&decoder->metadata_keys);
 	buf_free(&decoder->args);
 	buf_free(&decoder->text);
+	buf_free(&decoder->block);
+	free(decoder->known_sites);
 	free(decoder);
 	return MIN(r, 0);
 }
 
-/* The contents of the field that starts `bytes`, as far as they go, if it is message number 1. */
 static struct str first_message(struct str bytes)
 {
-	struct pb pb = pb_over(bytes);
-	uint64_t size;
-
-	if (!bytes.len || *pb.at++ != PB_TAG(1, BYTES) || !pb_varint(&pb, &size))
-		return (struct str){ 0 };
-	return (struct str){ (const char *)pb.at, MIN(size, (size_t)(pb.end - pb.at)) };
+	return first_field(bytes, PB_TAG(1, BYTES));
 }
 
 /* The first byte is also a line feed, so text must fail the rest. */

@@ -26,9 +26,6 @@ static void read_rare_field(struct decoder *decoder, struct packet *packet, stru
 	case TE_REAL_VALUE:
 		fields->value = *field;
 		break;
-	case TE_LOCATION_IID:
-		fields->location_iid = field->value;
-		break;
 	case TE_LEGACY:
 		fields->legacy = pb_str(field);
 		if (!fields->name_iid)
@@ -76,6 +73,8 @@ static inline bool read_fields(struct decoder *decoder, struct packet *packet,
 			fields->name_iid = field.value;
 		else if (field.tag == TE_CATEGORY_IID && !fields->category_iid)
 			fields->category_iid = field.value;
+		else if (field.tag == TE_LOCATION_IID)
+			fields->location_iid = field.value;
 		else if (field.tag == TE_TRACK)
 			fields->node = decoder_node(decoder, field.value);
 		else
@@ -117,11 +116,8 @@ static const struct site *make_site(struct decoder *decoder, const struct packet
 {
 	const struct read_sequence *sequence = packet->sequence;
 	const struct entry *name = map_get(&sequence->entries, INTERNED_NAME, fields->name_iid);
-	/* In weft's files a name has the location with its own iid, shown or not. */
 	const struct entry *place =
-		decoder->ours
-			? map_get(&decoder->locations, decoder->part, fields->name_iid)
-			: map_get(&sequence->entries, INTERNED_LOCATION, fields->location_iid);
+		map_get(&sequence->entries, INTERNED_LOCATION, fields->location_iid);
 	struct str location = place ? place->bytes : pb_get_str(message, TE_LOCATION);
 
 	if (fields->name_iid && !name)
@@ -139,18 +135,23 @@ static const struct site *make_site(struct decoder *decoder, const struct packet
 static inline const struct site *find_site(struct decoder *decoder, const struct packet *packet,
 					   const struct fields *fields, struct str message)
 {
-	struct entry *name = map_get(&packet->sequence->entries, INTERNED_NAME, fields->name_iid);
+	uint64_t generation = packet->sequence->generation;
+	struct known_site *known =
+		&decoder->known_sites[(fields->name_iid + generation * 1021) % KNOWN_SITES];
 
-	if (!name || fields->spelled)
-		return make_site(decoder, packet, fields, message);
-	if (name->site && name->category_iid == fields->category_iid &&
-	    name->location_iid == fields->location_iid)
-		return name->site;
+	if (LIKELY(!fields->spelled && known->generation == generation &&
+		   known->name_iid == fields->name_iid &&
+		   known->category_iid == fields->category_iid &&
+		   known->location_iid == fields->location_iid))
+		return known->site;
 
+	uint64_t malformed = decoder->input->repairs[REPAIR_MALFORMED];
 	const struct site *site = make_site(decoder, packet, fields, message);
-	name->site = site->index ? site : NULL;
-	name->category_iid = fields->category_iid;
-	name->location_iid = fields->location_iid;
+	if (site->index && !fields->spelled &&
+	    malformed == decoder->input->repairs[REPAIR_MALFORMED] &&
+	    (fields->name_iid | fields->category_iid | fields->location_iid) <= UINT32_MAX)
+		*known = (struct known_site){ site, generation, fields->name_iid,
+					      fields->category_iid, fields->location_iid };
 	return site;
 }
 
@@ -224,10 +225,12 @@ static void add_flows(struct decoder *decoder, const struct event *event, struct
 
 static void restore_ids(struct decoder *decoder, struct event *event, struct str extra)
 {
-	uint64_t thread = pb_get(extra, EXTRA_THREAD);
-
-	event->id = pb_get(extra, EXTRA_ID);
-	event->other = thread ? decoder_node(decoder, thread)->track : NULL;
+	pb_for_each (field, extra) {
+		if (field.tag == EXTRA_ID)
+			event->id = field.value;
+		else if (field.tag == EXTRA_THREAD && field.value)
+			event->other = decoder_node(decoder, field.value)->track;
+	}
 	if (event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN) {
 		event->key = decoder->part;
 		event->flags |= event->kind == EVENT_FLOW_IN ? EVENT_CLOSES_FLOW : 0;

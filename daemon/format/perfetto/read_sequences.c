@@ -59,7 +59,7 @@ static void intern(struct map *entries, const struct packet *packet, uint64_t ta
 	map_put(entries, tag, iid, entry);
 }
 
-void decoder_intern(struct decoder *decoder, const struct packet *packet, struct str interned)
+void decoder_intern(const struct packet *packet, struct str interned)
 {
 	struct map *entries = &packet->sequence->entries;
 
@@ -74,9 +74,6 @@ void decoder_intern(struct decoder *decoder, const struct packet *packet, struct
 			intern(entries, packet, field.tag, pb_str(&field), true);
 			break;
 		case INTERNED_LOCATION:
-			intern(decoder->ours ? &decoder->locations : entries, packet,
-			       decoder->ours ? decoder->part : field.tag, pb_str(&field), false);
-			break;
 		case INTERNED_FRAME:
 		case INTERNED_STACK:
 		case INTERNED_MAPPING:
@@ -192,5 +189,4 @@ void decoder_free_sequences(struct decoder *decoder)
 	}
 	free_values(&decoder->sequences);
 	free_values(&decoder->clocks);
-	free_values(&decoder->locations);
 }

@@ -1,45 +1,35 @@
 /* write.c - the Perfetto sink: spans, instants, counters and flows as track events. */
-#include "base/units.h"
+#include "format/perfetto/blocks.h"
 #include "format/perfetto/encoder.h"
 #include "trace/fields.h"
 
-/* A span's source location and level would add a quarter to its size, so in a large file they are
- * shown only where someone may look. Their definitions, from which weft reads them, are always
- * there.
- */
-#define DETAILED_EVENTS 10000
-#define DETAILED_SPAN_NS (100 * NS_PER_US)
-
-#define PLAIN_PACKET_MAX 64
-#define SHORT_ARGS_MAX 200
+#define FIXED_MAX 512 /* bytes in a packet besides its arguments, flows and inline site */
+#define INLINED static inline __attribute__((always_inline))
 #define END_FLAGS (EVENT_UNFINISHED | EVENT_TRUNCATED)
+
+/* What one event's packet will hold, once all that it refers to has been defined. */
+struct plan {
+	enum event_kind kind;
+	const struct row *row;
+	bool named;
+	const struct label *label; /* NULL if the site goes inline, or is not named */
+	uint32_t thread_uuid;
+	struct str args;
+};
 
 static struct encoder *encoder_of(struct sink *sink)
 {
 	return CONTAINER_OF(sink, struct encoder, sink);
 }
 
-static bool is_flow(const struct event *event)
+static bool is_flow(enum event_kind kind)
 {
-	return event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN;
+	return kind == EVENT_FLOW_OUT || kind == EVENT_FLOW_IN;
 }
 
 static bool is_numbered(const struct track *track)
 {
 	return track->kind == TRACK_ASYNC || track->kind == TRACK_STEPS;
-}
-
-static bool has_location(const struct site *site)
-{
-	return site->file.len || site->line;
-}
-
-static bool end_is_detailed(const struct encoder *encoder, const struct event *event)
-{
-	uint32_t index = event->site->index;
-
-	return event->dur_ns >= DETAILED_SPAN_NS || encoder->events < DETAILED_EVENTS ||
-	       index >= encoder->labels.len || !encoder->labels.items[index].detailed;
 }
 
 static const uint8_t value_tags[] = {
@@ -48,101 +38,87 @@ static const uint8_t value_tags[] = {
 	[ARG_POINTER] = NOTE_POINTER,
 };
 
-/* Returns NULL if a name is new to the sequence, or a text is not ASCII. */
-static inline char *put_short_args(char *at, struct encoder *encoder,
-				   const struct sequence *sequence, struct str args)
+/* Each tag takes one byte, so one of the right wire type is written, and then replaced. */
+INLINED char *put_value(char *at, const struct arg *arg)
+{
+	char *end = arg->type >= ARG_TEXT   ? pb_put_text(at, NOTE_TEXT, arg->text)
+		    : arg->type == ARG_REAL ? pb_put(at, NOTE_REAL, arg->bits)
+					    : pb_put(at, NOTE_INT, arg->bits);
+
+	*at = (char)value_tags[arg->type];
+	return end;
+}
+
+INLINED char *put_args(char *at, struct encoder *encoder, struct sequence *sequence,
+		       struct str args)
 {
 	for (struct arg arg; args_next(&args, &arg);) {
-		uint32_t iid = LEVEL_NOTE_IID + intern_number(&encoder->keys, arg.key);
-		char *annotation = at;
+		uint32_t iid = encoder_key(encoder, sequence, arg.key);
+		char *annotation = pb_put(at, TE_ANNOTATION, 0);
 
-		if (!sequence_knows(sequence, TABLE_KEY, iid))
-			return NULL;
-		at = pb_put(annotation + 2, NOTE_NAME_IID, iid);
-		at = pb_put(at, value_tags[arg.type], arg.bits); /* of a text, that is its length */
-		for (size_t i = 0; i < arg.text.len; i++)
-			if ((signed char)(*at++ = arg.text.text[i]) <= 0)
-				return NULL;
-		annotation[0] = TE_ANNOTATION;
-		annotation[1] = (char)(at - annotation - 2);
+		at = LIKELY(iid) ? pb_put(annotation, NOTE_NAME_IID, iid)
+				 : pb_put_repaired(annotation, NOTE_NAME, arg.key);
+		at = pb_put_close(annotation, put_value(at, &arg));
 	}
 	return at;
 }
 
-/* The common case, which write_event() would write the same: a begin, or if `label` is NULL an end,
- * that needs no definition and whose lengths all fit one byte. Returns false if it is not that. */
-static inline __attribute__((always_inline)) bool write_short(struct encoder *encoder,
-							      const struct row *row,
-							      const struct label *label,
-							      int64_t ts_ns, struct str args)
+static inline char *put_label(char *at, const struct label *label)
 {
-	struct buf *out = encoder->out;
-	struct sequence *sequence = row->sequence;
-	const uint8_t id = sequence->id;
-	const uint32_t uuid = sequence->owner ? 0 : row->uuid;
-	const struct label names = label ? *label : (struct label){ 0 };
-	char *packet = buf_reserve(out, PLAIN_PACKET_MAX + 2 * args.len);
-	char *at = pb_put(packet + 2, PACKET_TIMESTAMP, ts_ns - sequence->last_ns);
+	memcpy(at, label, sizeof(*label));
+	return at + label->len;
+}
 
-	*at++ = PACKET_SEQUENCE;
-	*at++ = (char)id;
+static char *put_inline_site(char *at, const struct site *site)
+{
+	if (site->category.len)
+		at = pb_put_text(at, TE_CATEGORY, site->category);
+	return encoder_put_location(pb_put_text(at, TE_NAME, site->name), TE_LOCATION, 0, site);
+}
 
-	char *event = at;
-	at = pb_put(event + 2, TE_TYPE, label ? TYPE_BEGIN : TYPE_END);
-	if (uuid)
-		at = pb_put(at, TE_TRACK, uuid);
-	if (names.category_iid)
-		at = pb_put(at, TE_CATEGORY_IID, names.category_iid);
-	if (label)
-		at = pb_put(at, TE_NAME_IID, names.iid);
-	if (args.len) {
-		at = put_short_args(at, encoder, sequence, args);
-		if (!at || at - packet - 2 >= PB_SHORT)
-			return false;
-	}
-	event[0] = PACKET_TRACK_EVENT;
-	event[1] = (char)(at - event - 2);
-	packet[0] = TRACE_PACKET;
-	packet[1] = (char)(at - packet - 2);
-	out->len += at - packet;
+static char *put_level(char *at, enum level level)
+{
+	char *annotation = pb_put(at, TE_ANNOTATION, 0);
+
+	at = pb_put(annotation, NOTE_NAME_IID, LEVEL_NOTE_IID);
+	return pb_put_close(annotation,
+			    pb_put_text(at, NOTE_TEXT, str_from(fields_level_name(level))));
+}
+
+/* The fields that start a packet, which move the sequence's clock. */
+static inline char *put_time(char *at, struct sequence *sequence, int64_t ts_ns)
+{
+	const uint8_t id = sequence->id % SEQUENCE_COUNT;
+	const uint64_t delta_ns = ts_ns - sequence->last_ns;
+
 	sequence->last_ns = ts_ns;
-	sequence->events++;
-	return true;
+	return pb_put(pb_put(at, PACKET_TIMESTAMP, delta_ns), PACKET_SEQUENCE, id);
 }
 
-static inline bool try_short(struct encoder *encoder, const struct row *row,
-			     const struct event *event)
+/* The fields that start a TrackEvent. */
+static inline char *put_type(char *at, const struct row *row, uint8_t type)
 {
-	if (event->kind == EVENT_END)
-		return !(event->flags & END_FLAGS) && !event->flows_in_len && !event->ender &&
-		       event->args.len == event->begin_args_len &&
-		       !end_is_detailed(encoder, event) &&
-		       write_short(encoder, row, NULL, event->ts_ns, (struct str){ 0 });
-	if (event->kind != EVENT_BEGIN || event->args.len > SHORT_ARGS_MAX || event->chain ||
-	    event->flows_out_len || is_numbered(event->track) ||
-	    event->site->index >= encoder->labels.len)
-		return false;
+	const uint32_t uuid = row->sequence->owner ? 0 : row->uuid;
 
-	const struct label *label = &encoder->labels.items[event->site->index];
-	return sequence_knows(row->sequence, TABLE_SITE, label->iid) &&
-	       write_short(encoder, row, label, event->ts_ns, event->args);
+	at = pb_put(at, TE_TYPE, type);
+	return uuid ? pb_put(at, TE_TRACK, uuid) : at;
 }
 
-/* What one event's packet will hold, once all that it refers to has been defined. */
-struct plan {
-	struct row *row;
-	const struct label *label; /* NULL if the site goes inline, or is not needed */
-	bool named, detailed;
-	uint32_t thread_uuid;
-	struct str args;
-};
+static inline const struct label *known_label(const struct encoder *encoder, const struct row *row,
+					      const struct site *site)
+{
+	return sequence_knows(row->sequence, TABLE_SITE, site->index)
+		       ? &encoder->labels.items[site->index]
+		       : NULL;
+}
 
 /* An end repeats nothing that its begin said. */
-static struct str own_args(struct encoder *encoder, const struct event *event)
+INLINED struct str own_args(struct encoder *encoder, const struct event *event,
+			    enum event_kind kind)
 {
-	bool end = event->kind == EVENT_END;
+	bool end = kind == EVENT_END;
 	const struct chain *chain = end ? NULL : event->chain;
-	unsigned flags = event->kind == EVENT_BEGIN ? 0 : event->flags & END_FLAGS;
+	unsigned flags = kind == EVENT_BEGIN ? 0 : event->flags & END_FLAGS;
 	struct str args = event->args;
 
 	if (end && args.len)
@@ -156,177 +132,242 @@ static struct str own_args(struct encoder *encoder, const struct event *event)
 	return buf_str(&encoder->args);
 }
 
-static void plan_site(struct encoder *encoder, struct plan *plan, const struct event *event)
+INLINED struct plan make_plan(struct encoder *encoder, const struct event *event,
+			      enum event_kind kind)
 {
+	struct plan plan = { .kind = kind,
+			     .named = kind != EVENT_END,
+			     .args = own_args(encoder, event, kind) };
 	const struct site *site = event->site;
 
-	plan->named = event->kind != EVENT_END;
-	if (event->kind == EVENT_COUNTER) {
-		plan->named = !site->index || plan->row->counter_site != site->index;
-		plan->row->counter_site = site->index;
-	}
-	if (plan->named) {
-		plan->label =
-			encoder_label(encoder, plan->row, event, event->kind == EVENT_INSTANT);
-		plan->detailed = !plan->label || event->kind == EVENT_INSTANT;
-	} else if (event->kind == EVENT_END && end_is_detailed(encoder, event)) {
-		if (has_location(site) || site->level != LEVEL_INFO)
-			plan->label = encoder_label(encoder, plan->row, event, true);
-		plan->detailed = plan->label;
-		if (site->index)
-			ARRAY_AT(encoder->labels, site->index)->detailed = true;
-	}
-}
-
-static struct plan make_plan(struct encoder *encoder, const struct event *event)
-{
-	struct plan plan = { .args = own_args(encoder, event) };
-	struct arg arg;
-
-	if (event->kind == EVENT_BEGIN && event->track->kind == TRACK_ASYNC && event->other)
+	if (kind == EVENT_BEGIN && event->track->kind == TRACK_ASYNC && event->other)
 		plan.thread_uuid = encoder_row(encoder, event->other)->uuid;
-	else if (event->kind == EVENT_END && event->ender)
+	else if (kind == EVENT_END && event->ender)
 		plan.thread_uuid = encoder_row(encoder, event->ender)->uuid;
-	plan.row = &encoder->rows.items[event->track->index];
-	plan_site(encoder, &plan, event);
-	encoder->key_iids.len = 0;
-	for (struct str rest = plan.args; args_next(&rest, &arg);)
-		ARRAY_PUSH(encoder->key_iids, encoder_key(encoder, plan.row->sequence, arg.key));
+
+	struct row *row = &encoder->rows.items[event->track->index];
+	if (kind == EVENT_COUNTER) {
+		plan.named = !site->index || row->counter_site != site->index;
+		row->counter_site = site->index;
+	}
+	if (plan.named)
+		plan.label = known_label(encoder, row, site) ?: encoder_label(encoder, row, event);
+	plan.row = row;
 	return plan;
 }
 
-static void add_annotation(struct buf *out, uint32_t key_iid, const struct arg *arg)
+/* What surrounds an argument's key and text in the file is less than three times its head. */
+static inline size_t room_for_text(size_t len)
 {
-	size_t annotation = pb_open(out, TE_ANNOTATION);
-
-	if (key_iid)
-		pb_add(out, NOTE_NAME_IID, key_iid);
-	else
-		pb_add_text(out, NOTE_NAME, arg->key);
-	if (arg->type >= ARG_TEXT)
-		pb_add_text(out, value_tags[arg->type], arg->text);
-	else
-		pb_add(out, value_tags[arg->type], arg->bits);
-	pb_close(out, annotation);
+	return FIXED_MAX + PB_TEXT_GROWTH * len;
 }
 
-static void add_site(struct buf *out, const struct plan *plan, const struct site *site)
+INLINED size_t room_for(const struct plan *plan, const struct event *event)
 {
-	const struct label *label = plan->label;
+	const struct site *site = event->site;
+	size_t text_len = plan->args.len;
 
-	if (plan->named && label) {
-		if (label->category_iid)
-			pb_add(out, TE_CATEGORY_IID, label->category_iid);
-		pb_add(out, TE_NAME_IID, label->iid);
-	} else if (plan->named) {
-		if (site->category.len)
-			pb_add_text(out, TE_CATEGORY, site->category);
-		pb_add_text(out, TE_NAME, site->name);
-	}
-	if (!plan->detailed)
-		return;
-	if (!label)
-		encoder_add_location(out, TE_LOCATION, 0, site);
-	else if (has_location(site))
-		pb_add(out, TE_LOCATION_IID, label->iid);
-	if (site->level != LEVEL_INFO) {
-		struct arg level = { .type = ARG_TEXT,
-				     .text = str_from(fields_level_name(site->level)) };
-
-		add_annotation(out, LEVEL_NOTE_IID, &level);
-	}
+	if (plan->named && !plan->label)
+		text_len += site->category.len + site->name.len + site->file.len;
+	return room_for_text(text_len) +
+	       PB_FIELD_MAX * ((size_t)event->flows_out_len + event->flows_in_len);
 }
 
-static void add_track_event(struct encoder *encoder, uint32_t tag, const struct plan *plan,
-			    const struct event *event)
+INLINED char *put_track_event(char *at, struct encoder *encoder, const struct plan *plan,
+			      const struct event *event)
 {
 	static const uint8_t types[] = {
 		[EVENT_BEGIN] = TYPE_BEGIN,	  [EVENT_END] = TYPE_END,
 		[EVENT_INSTANT] = TYPE_INSTANT,	  [EVENT_COUNTER] = TYPE_COUNTER,
 		[EVENT_FLOW_OUT] = TYPE_FLOW_OUT, [EVENT_FLOW_IN] = TYPE_FLOW_IN,
 	};
-	struct buf *out = encoder->out;
-	struct str args = plan->args;
-	struct arg arg;
-	size_t nested = pb_open(out, tag);
 
-	pb_add(out, TE_TYPE, types[event->kind]);
-	if (!plan->row->sequence->owner)
-		pb_add(out, TE_TRACK, plan->row->uuid);
-	add_site(out, plan, event->site);
-	for (size_t i = 0; args_next(&args, &arg); i++)
-		add_annotation(out, encoder->key_iids.items[i], &arg);
-	if (event->kind == EVENT_COUNTER)
-		pb_add(out, event->flags & EVENT_REAL ? TE_REAL_VALUE : TE_VALUE, event->id);
-	for (uint32_t i = 0; i < event->flows_out_len; i++)
-		pb_add(out, TE_FLOW, event->flows_out[i]);
-	for (uint32_t i = 0; i < event->flows_in_len; i++)
-		pb_add(out, TE_FLOW_END, event->flows_in[i]);
-	pb_close(out, nested);
-}
-
-static void add_extra(struct encoder *encoder, const struct plan *plan, const struct event *event)
-{
-	struct buf *out = encoder->out;
-	bool has_id = is_flow(event) || (event->kind == EVENT_BEGIN && is_numbered(event->track));
-	bool has_level = plan->named && !plan->label;
-
-	if (!has_id && !has_level && !plan->thread_uuid)
-		return;
-
-	size_t extra = pb_open(out, PACKET_EXTRA);
-	if (has_level)
-		pb_add(out, EXTRA_LEVEL, event->site->level + 1);
-	if (has_id)
-		pb_add(out, EXTRA_ID, event->id);
-	if (plan->thread_uuid)
-		pb_add(out, EXTRA_THREAD, plan->thread_uuid);
-	if (is_flow(event)) {
-		pb_add(out, EXTRA_DELAY_NS, event->ts_ns - plan->row->sequence->last_ns);
-		add_track_event(encoder, EXTRA_FLOW, plan, event);
+	at = put_type(at, plan->row, types[plan->kind]);
+	if (plan->named) {
+		at = plan->label ? put_label(at, plan->label) : put_inline_site(at, event->site);
+		if (event->site->level != LEVEL_INFO)
+			at = put_level(at, event->site->level);
 	}
-	pb_close(out, extra);
+	at = put_args(at, encoder, plan->row->sequence, plan->args);
+	if (plan->kind == EVENT_COUNTER)
+		at = event->flags & EVENT_REAL ? pb_put(at, TE_REAL_VALUE, event->id)
+					       : pb_put(at, TE_VALUE, event->id);
+	for (uint32_t i = 0; i < event->flows_out_len; i++)
+		at = pb_put(at, TE_FLOW, event->flows_out[i]);
+	for (uint32_t i = 0; i < event->flows_in_len; i++)
+		at = pb_put(at, TE_FLOW_END, event->flows_in[i]);
+	return at;
 }
 
-static __attribute__((noinline)) void write_event(struct encoder *encoder,
-						  const struct event *event)
+/* The fields of PACKET_EXTRA, if the event has any. Returns `at` if it has none. */
+INLINED char *put_extra(char *at, const struct plan *plan, const struct event *event)
 {
-	struct plan plan = make_plan(encoder, event);
+	if (plan->named && !plan->label)
+		at = pb_put(at, EXTRA_LEVEL, event->site->level + 1);
+	if (is_flow(plan->kind) || (plan->kind == EVENT_BEGIN && is_numbered(event->track)))
+		at = pb_put(at, EXTRA_ID, event->id);
+	if (plan->thread_uuid)
+		at = pb_put(at, EXTRA_THREAD, plan->thread_uuid);
+	return at;
+}
+
+INLINED int end_packet(struct encoder *encoder, struct sequence *sequence, char *packet, char *at)
+{
+	if (UNLIKELY(encoder->new_keys.len)) {
+		at = pb_put(at, PACKET_INTERNED, encoder->new_keys.len);
+		at = mempcpy(at, encoder->new_keys.data, encoder->new_keys.len);
+		encoder->new_keys.len = 0;
+	}
+	encoder->out->len = pb_put_close(packet, at) - encoder->out->data;
+	sequence->events++;
+	return writer_done(encoder->writer);
+}
+
+/* A flow is written as a track event too, but inside weft's own field, where it moves no clock. */
+INLINED int write_kind(struct encoder *encoder, const struct event *event, enum event_kind kind)
+{
+	const struct plan plan = make_plan(encoder, event, kind);
 	struct sequence *sequence = plan.row->sequence;
 	struct buf *out = encoder->out;
-	size_t packet = pb_open(out, TRACE_PACKET);
+	char *packet = pb_put(buf_reserve(out, room_for(&plan, event)), TRACE_PACKET, 0);
+	char *extra = NULL, *at;
 
-	if (!is_flow(event))
-		pb_add(out, PACKET_TIMESTAMP, event->ts_ns - sequence->last_ns);
-	pb_add(out, PACKET_SEQUENCE, sequence->id);
-	if (!is_flow(event)) {
-		sequence->last_ns = event->ts_ns;
-		add_track_event(encoder, PACKET_TRACK_EVENT, &plan, event);
+	if (is_flow(kind)) {
+		extra = pb_put(pb_put(packet, PACKET_SEQUENCE, sequence->id), PACKET_EXTRA, 0);
+		at = pb_put(extra, EXTRA_DELAY_NS, event->ts_ns - sequence->last_ns);
+		at = pb_put(at, EXTRA_FLOW, 0);
+	} else {
+		at = pb_put(put_time(packet, sequence, event->ts_ns), PACKET_TRACK_EVENT, 0);
 	}
-	add_extra(encoder, &plan, event);
-	pb_close(out, packet);
-	sequence->events++;
+	at = pb_put_close(at, put_track_event(at, encoder, &plan, event));
+
+	char *fields = extra ? at : pb_put(at, PACKET_EXTRA, 0);
+	char *end = put_extra(fields, &plan, event);
+	if (end > fields)
+		at = pb_put_close(extra ? extra : fields, end);
+
+	return end_packet(encoder, sequence, packet, at);
 }
 
+/* The compiler makes a copy for each of the usual kinds, without the others' tests. */
+static __attribute__((noinline)) int write_event(struct encoder *encoder, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_BEGIN:
+		return write_kind(encoder, event, EVENT_BEGIN);
+	case EVENT_END:
+		return write_kind(encoder, event, EVENT_END);
+	case EVENT_INSTANT:
+		return write_kind(encoder, event, EVENT_INSTANT);
+	case EVENT_COUNTER:
+		return write_kind(encoder, event, EVENT_COUNTER);
+	default:
+		return write_kind(encoder, event, event->kind);
+	}
+}
+
+static inline void count_shared(struct row *row, const struct event *event)
+{
+	row->last_ns = event->ts_ns;
+	if (row->streak++ == 0)
+		row->streak_ns = event->ts_ns;
+}
+
+static __attribute__((noinline)) int write_any(struct encoder *encoder, const struct event *event)
+{
+	if (event->kind >= EVENT_SWITCH) {
+		encoder_kernel_event(encoder, event);
+		return writer_done(encoder->writer);
+	}
+
+	struct row *row = encoder_row(encoder, event->track);
+	if (!row->sequence->owner) {
+		/* Newer versions of Perfetto keep the order of ties only within a sequence. */
+		bool tie = row->last_ns == event->ts_ns;
+
+		count_shared(row, event);
+		if (!tie && row->streak >= encoder->streak_to_move)
+			encoder_lend(encoder, row, event);
+	}
+	return write_event(encoder, event);
+}
+
+/* The common case, which write_event() would write the same: a begin, or if `label` is NULL an end,
+ * that has nothing else to say. */
+INLINED int write_plain(struct encoder *encoder, const struct row *row, const struct label *label,
+			int64_t ts_ns)
+{
+	struct buf *out = encoder->out;
+	char *packet = out->data + out->len;
+
+	row->sequence->events++;
+
+	char *event = put_time(packet + 2, row->sequence, ts_ns);
+	char *at = put_type(event + 2, row, label ? TYPE_BEGIN : TYPE_END);
+	if (label)
+		at = put_label(at, label);
+	event[0] = PACKET_TRACK_EVENT;
+	event[1] = (char)(at - event - 2);
+	packet[0] = TRACE_PACKET;
+	packet[1] = (char)(at - packet - 2);
+	out->len += at - packet;
+	return writer_done(encoder->writer);
+}
+
+/* The next most common: a begin that has nothing but arguments to add. */
+static __attribute__((noinline)) int write_with_args(struct encoder *encoder, const struct row *row,
+						     const struct label *label,
+						     const struct event *event)
+{
+	struct sequence *sequence = row->sequence;
+	char *packet =
+		pb_put(buf_reserve(encoder->out, room_for_text(event->args.len)), TRACE_PACKET, 0);
+	char *fields = pb_put(put_time(packet, sequence, event->ts_ns), PACKET_TRACK_EVENT, 0);
+	char *at = put_label(put_type(fields, row, TYPE_BEGIN), label);
+
+	at = pb_put_close(fields, put_args(at, encoder, sequence, event->args));
+	return end_packet(encoder, sequence, packet, at);
+}
+
+static inline bool is_plain_end(const struct event *event)
+{
+	return event->kind == EVENT_END &&
+	       !((event->flags & END_FLAGS) | event->flows_in_len | (uintptr_t)event->ender |
+		 (event->args.len - event->begin_args_len));
+}
+
+static inline bool is_plain_begin(const struct event *event)
+{
+	return event->kind == EVENT_BEGIN && !event->chain && !event->flows_out_len &&
+	       !is_numbered(event->track) && event->site->level == LEVEL_INFO;
+}
+
+/* It calls nothing that it has to return from, and so saves no registers. */
 static int on_event(struct sink *sink, const struct event *event)
 {
 	struct encoder *encoder = encoder_of(sink);
 	uint32_t index = event->track->index;
 
-	if (UNLIKELY(event->kind >= EVENT_SWITCH)) {
-		encoder_kernel_event(encoder, event);
-		return writer_done(encoder->writer);
-	}
+	if (UNLIKELY(event->kind >= EVENT_SWITCH || index >= encoder->rows.len ||
+		     !encoder->rows.items[index].sequence ||
+		     encoder->out->len + FIXED_MAX > encoder->out->capacity))
+		return write_any(encoder, event);
 
-	struct row *row = LIKELY(index < encoder->rows.len && encoder->rows.items[index].sequence)
-				  ? &encoder->rows.items[index]
-				  : encoder_row(encoder, event->track);
-	if (!row->sequence->owner)
-		encoder_count_shared(encoder, row, event);
-	if (!try_short(encoder, row, event))
-		write_event(encoder, event);
-	encoder->events++;
-	return writer_done(encoder->writer);
+	struct row *row = &encoder->rows.items[index];
+	if (UNLIKELY(!row->sequence->owner)) {
+		if (row->streak + 1 >= encoder->streak_to_move)
+			return write_any(encoder, event);
+		count_shared(row, event);
+	}
+	if (is_plain_end(event))
+		return write_plain(encoder, row, NULL, event->ts_ns);
+
+	const struct label *label =
+		is_plain_begin(event) ? known_label(encoder, row, event->site) : NULL;
+	if (!label)
+		return write_event(encoder, event);
+	return event->args.len ? write_with_args(encoder, row, label, event)
+			       : write_plain(encoder, row, label, event->ts_ns);
 }
 
 static int on_start(struct sink *sink, const struct replay *replay)
@@ -352,9 +393,9 @@ static void on_free(struct sink *sink)
 	free(encoder->rows.items);
 	free(encoder->process_uuids.items);
 	free(encoder->labels.items);
-	free(encoder->key_iids.items);
 	intern_free(&encoder->categories);
 	intern_free(&encoder->keys);
+	buf_free(&encoder->new_keys);
 	buf_free(&encoder->args);
 	encoder_kernel_free(encoder->kernel);
 	free(encoder);
@@ -371,6 +412,8 @@ struct sink *perfetto_new_sink(struct writer *writer)
 		.finish = on_finish,
 		.free = on_free,
 	};
+	encoder_set_move_cost(encoder, 0);
+	writer->pack = perfetto_pack_block;
 	encoder->writer = writer;
 	encoder->out = &writer->buf;
 	return &encoder->sink;

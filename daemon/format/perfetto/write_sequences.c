@@ -1,5 +1,6 @@
 /* write_sequences.c - lends sequences to tracks, and tells each the strings that it needs. */
 #include "format/perfetto/encoder.h"
+#include "trace/registry.h"
 
 enum {
 	SAVED_BYTES = 2,     /* at least, in each event on a track's own sequence */
@@ -29,17 +30,21 @@ void encoder_add_entry(struct buf *out, uint32_t tag, uint32_t iid, struct str t
 	pb_close(out, entry);
 }
 
-void encoder_add_location(struct buf *out, uint32_t tag, uint32_t iid, const struct site *site)
+static bool has_location(const struct site *site)
 {
-	if (!site->file.len && !site->line)
-		return;
+	return site->file.len || site->line;
+}
 
-	size_t location = pb_open(out, tag);
+char *encoder_put_location(char *at, uint32_t tag, uint32_t iid, const struct site *site)
+{
+	if (!has_location(site))
+		return at;
+
+	char *location = at = pb_put(at, tag, 0);
 	if (iid)
-		pb_add(out, ENTRY_IID, iid);
-	pb_add_text(out, LOCATION_FILE, site->file);
-	pb_add(out, LOCATION_LINE, site->line);
-	pb_close(out, location);
+		at = pb_put(at, ENTRY_IID, iid);
+	at = pb_put_text(at, LOCATION_FILE, site->file);
+	return pb_put_close(location, pb_put(at, LOCATION_LINE, site->line));
 }
 
 static void add_defaults(struct encoder *encoder, const struct track *owner)
@@ -63,6 +68,7 @@ void encoder_start_sequence(struct encoder *encoder, struct sequence *sequence, 
 	size_t packet = pb_open(out, TRACE_PACKET);
 
 	sequence->id = sequence - encoder->sequences;
+	memset(sequence->recent_keys, 0, sizeof(sequence->recent_keys));
 	sequence->last_ns = now_ns;
 	sequence->events = sequence->repeated_bytes = 0;
 	for (int table = 0; table < TABLE_COUNT; table++)
@@ -94,6 +100,16 @@ static void take_back(struct encoder *encoder, struct sequence *sequence, int32_
 	sequence->owner = NULL;
 }
 
+/* A track moves once it has wasted half of what the latest move cost, since a busy thread tends to
+ * stay busy. */
+void encoder_set_move_cost(struct encoder *encoder, uint64_t repeated_bytes)
+{
+	int32_t saved_bytes = SAVED_BYTES + (encoder->last_uuid >= PB_SHORT);
+
+	encoder->streak_to_move =
+		(START_BYTES + (int32_t)MIN(repeated_bytes, CREDIT_BYTES)) / 2 / saved_bytes;
+}
+
 /* Finds a sequence that is free, or that has been silent since `since_ns`. */
 static struct sequence *find_idle(struct encoder *encoder, int64_t since_ns)
 {
@@ -107,7 +123,7 @@ static struct sequence *find_idle(struct encoder *encoder, int64_t since_ns)
 		if (sequence->owner && sequence->last_ns >= since_ns)
 			continue;
 		if (sequence->owner) {
-			encoder->move_bytes = MIN(sequence->repeated_bytes, CREDIT_BYTES);
+			encoder_set_move_cost(encoder, sequence->repeated_bytes);
 			take_back(encoder, sequence, 0);
 		}
 		return sequence;
@@ -115,21 +131,10 @@ static struct sequence *find_idle(struct encoder *encoder, int64_t since_ns)
 	return NULL;
 }
 
-/* A track moves once it has wasted half of what a move costs, since a busy thread tends to stay
- * busy; but never between two events of one time, because newer versions of Perfetto keep the order
- * of ties only within a sequence. */
-void encoder_count_shared(struct encoder *encoder, struct row *row, const struct event *event)
+void encoder_lend(struct encoder *encoder, struct row *row, const struct event *event)
 {
-	bool tie = row->last_ns == event->ts_ns;
-	int32_t saved_bytes = SAVED_BYTES + (row->uuid >= PB_SHORT);
-
-	row->last_ns = event->ts_ns;
-	if (row->streak++ == 0)
-		row->streak_ns = event->ts_ns;
-	if (tie || row->streak < (int32_t)(START_BYTES + encoder->move_bytes) / 2 / saved_bytes)
-		return;
-
 	struct sequence *sequence = find_idle(encoder, row->streak_ns);
+
 	row->streak = 0;
 	if (sequence) {
 		sequence->owner = event->track;
@@ -148,19 +153,21 @@ static bool tell(struct sequence *sequence, enum table table, uint32_t iid)
 }
 
 static void define_site(struct buf *out, struct sequence *sequence, const struct label *label,
-			const struct site *site, bool located)
+			const struct site *site)
 {
+	struct str fields = { label->fields, label->len };
+	uint32_t iid = pb_get(fields, TE_NAME_IID), category_iid = pb_get(fields, TE_CATEGORY_IID);
 	size_t packet = pb_open(out, TRACE_PACKET);
 
 	pb_add(out, PACKET_SEQUENCE, sequence->id);
 
 	size_t nested = pb_open(out, PACKET_INTERNED);
-	if (label->category_iid && tell(sequence, TABLE_CATEGORY, label->category_iid))
-		encoder_add_entry(out, INTERNED_CATEGORY, label->category_iid, site->category);
-	if (tell(sequence, TABLE_SITE, label->iid))
-		encoder_add_entry(out, INTERNED_NAME, label->iid, site->name);
-	if (located && tell(sequence, TABLE_LOCATION, label->iid))
-		encoder_add_location(out, INTERNED_LOCATION, label->iid, site);
+	if (category_iid && tell(sequence, TABLE_CATEGORY, category_iid))
+		encoder_add_entry(out, INTERNED_CATEGORY, category_iid, site->category);
+	encoder_add_entry(out, INTERNED_NAME, iid, site->name);
+
+	char *room = buf_reserve(out, (size_t)4 * PB_FIELD_MAX + PB_TEXT_GROWTH * site->file.len);
+	out->len += encoder_put_location(room, INTERNED_LOCATION, iid, site) - room;
 	pb_close(out, nested);
 	if (site->level != LEVEL_INFO) {
 		nested = pb_open(out, PACKET_EXTRA);
@@ -177,13 +184,28 @@ static bool is_wasteful(const struct sequence *sequence, int64_t now_ns)
 	       sequence->repeated_bytes > CREDIT_BYTES + SAVED_BYTES * sequence->events;
 }
 
-static bool is_defined(const struct sequence *sequence, const struct label *label, bool located)
+/* Returns false if the table of categories is full. */
+static bool make_label(struct encoder *encoder, struct label *label, const struct site *site)
 {
-	return sequence_knows(sequence, located ? TABLE_LOCATION : TABLE_SITE, label->iid);
+	_Static_assert(SITES_MAX < 1 << 28 && INTERN_MAX < 1 << 21, "the fields fit a label");
+	char *at = label->fields;
+
+	if (site->category.len) {
+		uint32_t category_iid = intern_number(&encoder->categories, site->category);
+
+		if (!category_iid)
+			return false;
+		at = pb_put(at, TE_CATEGORY_IID, category_iid);
+	}
+	at = pb_put(at, TE_NAME_IID, ++encoder->last_site_iid);
+	if (has_location(site))
+		at = pb_put(at, TE_LOCATION_IID, encoder->last_site_iid);
+	label->len = at - label->fields;
+	return true;
 }
 
 const struct label *encoder_label(struct encoder *encoder, struct row *row,
-				  const struct event *event, bool shown)
+				  const struct event *event)
 {
 	const struct site *site = event->site;
 
@@ -191,44 +213,28 @@ const struct label *encoder_label(struct encoder *encoder, struct row *row,
 		return NULL;
 
 	struct label *label = ARRAY_AT(encoder->labels, site->index);
-	bool repeated = label->iid;
-	if (!repeated) {
-		label->category_iid = site->category.len
-					      ? intern_number(&encoder->categories, site->category)
-					      : 0;
-		if (site->category.len && !label->category_iid)
-			return NULL;
-		label->iid = ++encoder->last_site_iid;
-	}
-	if (is_defined(row->sequence, label, shown))
-		return label;
+	bool repeated = label->len;
+	if (!repeated && !make_label(encoder, label, site))
+		return NULL;
 	if (is_wasteful(row->sequence, event->ts_ns))
 		take_back(encoder, row->sequence, -RETRY_EVENTS);
 
 	size_t before = encoder->out->len;
-	if (!is_defined(row->sequence, label, shown))
-		define_site(encoder->out, row->sequence, label, site, shown || !repeated);
+	if (tell(row->sequence, TABLE_SITE, site->index))
+		define_site(encoder->out, row->sequence, label, site);
 	if (repeated)
 		row->sequence->repeated_bytes += encoder->out->len - before;
 	return label;
 }
 
-uint32_t encoder_key(struct encoder *encoder, struct sequence *sequence, struct str key)
+uint32_t encoder_tell_key(struct encoder *encoder, struct sequence *sequence, struct str name)
 {
-	uint32_t number = intern_number(&encoder->keys, key);
+	uint32_t number = intern_number(&encoder->keys, name);
 	uint32_t iid = number ? LEVEL_NOTE_IID + number : 0;
+	size_t before = encoder->new_keys.len;
 
-	if (iid && tell(sequence, TABLE_KEY, iid)) {
-		struct buf *out = encoder->out;
-		size_t packet = pb_open(out, TRACE_PACKET);
-
-		pb_add(out, PACKET_SEQUENCE, sequence->id);
-
-		size_t interned = pb_open(out, PACKET_INTERNED);
-		encoder_add_entry(out, INTERNED_NOTE_NAME, iid, key);
-		pb_close(out, interned);
-		pb_close(out, packet);
-		sequence->repeated_bytes += out->len - packet;
-	}
+	if (iid && tell(sequence, TABLE_KEY, iid))
+		encoder_add_entry(&encoder->new_keys, INTERNED_NOTE_NAME, iid, name);
+	sequence->repeated_bytes += encoder->new_keys.len - before;
 	return iid;
 }
