@@ -1,6 +1,7 @@
-/* No text from /proc harms its reader, and a command line stays within its limit. */
+/* No text from /proc, and no stack, harms its reader, and a command line stays within its limit. */
 #include <assert.h>
 
+#include "source/kernel/arguments.h"
 #include "source/kernel/maps.h"
 #include "source/kernel/procfs.h"
 #include "trace/kernel/sources.h"
@@ -15,8 +16,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	uint64_t counts[KERNEL_COUNTERS], number;
 	struct map modules = { 0 };
 	struct maps maps = { 0 };
+	struct str words;
 	unsigned sources;
 
+	if (arguments_find((struct str){ (const char *)data, size }, LIMIT, &words))
+		free(procfs_command(words, LIMIT));
 	assert(!command || strlen(command) <= LIMIT);
 	kernel_sources_option(text, &sources);
 	procfs_parse_status(text, &(struct procfs_status){ 0 });

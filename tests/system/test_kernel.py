@@ -250,13 +250,53 @@ def test_a_flood_of_switches_pushes_out_neither_names_nor_a_quiet_program(weft):
     assert query(weft, "select name from thread where pid = ?", flood.pid) == [("pingpong",)]
 
 
+def with_daemon_stopped(script):
+    """For a command of `weft record`, whose daemon is weft's other child."""
+    return (
+        "for p in $(cat /proc/$PPID/task/*/children); do test $p = $$ || d=$p; done;"
+        f" kill -STOP $d; {script}; kill -CONT $d"
+    )
+
+
+def test_a_process_that_is_gone_before_the_daemon_runs_has_its_command_line(weft):
+    # Without the random gap in the stack, the kernel can always sample it.
+    script = "/bin/true 'a b' ''; /bin/true " + "x" * 5000
+    weft.run("record", "-o", "out.json", "--", "setarch", "-R", "sh", "-c",
+             with_daemon_stopped(script))
+    lives = events(load_json(weft.tmp / "out.json"), "b", "true")
+    short, long = [life["args"]["command"] for life in lives]
+    assert short == "/bin/true 'a b' ''"
+    assert long == ("/bin/true " + "x" * 5000)[:4093] + "..."
+
+
+def test_a_cpu_that_has_been_offline_is_recorded_again(weft):
+    # Only the daemon sees this stand-in for the CPU's folder, which the kernel would make anew.
+    cpu, folder = min(os.sched_getaffinity(0)), weft.tmp / "cpu"
+    (folder / "topology").mkdir(parents=True)
+    script = f"mount --bind cpu /sys/devices/system/cpu/cpu{cpu} && exec weftd --kernel sched"
+    daemon = weft.spawn("unshare", "-m", "sh", "-c", script)
+    wait_until(lambda: weft.run("status", status=None).returncode == 0)
+    descriptors = perf_descriptors(daemon)
+    (folder / "topology").rename(folder / "before")
+    (folder / "topology").mkdir()
+    (mark,) = wait_until(lambda: events(weft.dump(), "i", "kernel events resumed"))
+    assert mark["args"] == {"cpu": cpu} and perf_descriptors(daemon) == descriptors
+    pid = int(weft.call("taskset", "-c", cpu, "sh", "-c", "echo $$; sleep 0.01").stdout)
+    weft.run("dump", "-o", "out.db", "--pid", pid)
+    assert switches_of(weft, pid)
+
+
+def test_a_name_from_proc_is_not_left_escaped(weft):
+    shutil.copy("/bin/cat", weft.tmp / "a\\b")
+    older = weft.spawn(weft.tmp / "a\\b")
+    weft.daemon("--kernel", "mem")
+    weft.run("dump", "-o", "out.db", "--pid", older.pid)
+    assert query(weft, "select name from process where pid = ?", older.pid) == [("a\\b",)]
+
+
 @needs_strict_kernel
 def test_what_a_full_ring_drops_is_counted_even_if_nothing_follows(weft):
-    # The command stops its daemon, which is weft's other child, while the ring overflows.
-    script = (
-        "for p in $(cat /proc/$PPID/task/*/children); do test $p = $$ || d=$p; done;"
-        " kill -STOP $d; pingpong 40000; kill -CONT $d"
-    )
+    script = with_daemon_stopped("pingpong 40000")
     options = alice(weft)
     said = weft.run("record", "-o", "out.pftrace", "--", "sh", "-c", script, **options).stderr
     counts = json.loads(weft.run("report", "--json", "out.pftrace", **options).stdout)["events"]

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "source/kernel/arguments.h"
 #include "source/kernel/counters.h"
 #include "source/kernel/scribe.h"
 #include "trace/heap.h"
@@ -45,7 +46,8 @@ static void offer(struct session *session, struct ring *ring, int64_t until_ns)
 #define for_each_ring(ring, session)                                                           \
 	for (struct rings *set = (session)->rings; set < (session)->rings + RING_KINDS; set++) \
 		for (struct ring *ring = set->items; (ring) && (ring) < set->items + set->len; \
-		     (ring)++)
+		     (ring)++)                                                                 \
+			if ((ring)->page)
 
 /* In order of time, since a thread may be forked on one CPU and run on the next. The clock is read
  * before the rings: whatever led to a record from before then is in its own ring by then. */
@@ -116,9 +118,10 @@ static const char *reason(int error)
 	}
 }
 
-static struct ring_plan plan_for(struct session *session, size_t bytes)
+static struct ring_plan plan_for(struct session *session, enum ring_kind kind, size_t bytes)
 {
-	return (struct ring_plan){ .attr = { .type = PERF_TYPE_SOFTWARE,
+	return (struct ring_plan){ .kind = kind,
+				   .attr = { .type = PERF_TYPE_SOFTWARE,
 					     .config = PERF_COUNT_SW_DUMMY,
 					     .exclude_kernel = true,
 					     .exclude_hv = true },
@@ -132,7 +135,7 @@ static struct ring_plan plan_for(struct session *session, size_t bytes)
 /* Only a watch on the whole host sees what outsiders and interrupts do to a command. */
 static int open_tasks(struct session *session, struct rings *rings)
 {
-	struct ring_plan plan = plan_for(session, 256 * KIB);
+	struct ring_plan plan = plan_for(session, RING_TASKS, 256 * KIB);
 
 	plan.is_urgent = true; /* a command line can be read only while its process lives */
 	plan.attr.task = plan.attr.comm = plan.attr.comm_exec = true;
@@ -146,15 +149,15 @@ static int open_tasks(struct session *session, struct rings *rings)
 	return rings_open(rings, &plan);
 }
 
-static int open_tracepoints(struct session *session, struct rings *rings, enum ring_kind kind,
-			    size_t bytes)
+static int open_tracepoints(struct session *session, struct rings *rings, struct ring_plan plan,
+			    uint64_t sample_type)
 {
-	struct ring_plan plan = plan_for(session, bytes);
-
 	if (session->pid != RING_HOST)
 		return -EACCES;
 
-	int r = scribe_find_tracepoints(&session->scribe, kind, plan.tracepoints);
+	plan.attr.sample_type = sample_type;
+
+	int r = scribe_find_tracepoints(&session->scribe, plan.kind, plan.tracepoints);
 	if (r < 0)
 		return r == -ELIBACC || r == -EPROTO ? r : -ENOMEDIUM;
 	return rings_open(rings, &plan);
@@ -163,12 +166,13 @@ static int open_tracepoints(struct session *session, struct rings *rings, enum r
 static int open_sched(struct session *session, struct rings *rings)
 {
 	struct kernel *kernel = session->kernel;
-	struct ring_plan plan = plan_for(session, session->pid == RING_HOST ? 4 * MIB : 2 * MIB);
+	struct ring_plan plan =
+		plan_for(session, RING_SCHED, session->pid == RING_HOST ? 4 * MIB : 2 * MIB);
 	struct stat info;
 	/* Tracepoints give the host's numbers, which mean nothing in another namespace. */
 	bool is_nested =
 		stat("/proc/self/ns/pid", &info) == 0 && info.st_ino != FIRST_PID_NAMESPACE;
-	int r = is_nested ? -EXDEV : open_tracepoints(session, rings, RING_SCHED, plan.bytes);
+	int r = is_nested ? -EXDEV : open_tracepoints(session, rings, plan, PERF_SAMPLE_RAW);
 
 	if (r == 0)
 		return 0;
@@ -180,12 +184,26 @@ static int open_sched(struct session *session, struct rings *rings)
 
 static int open_irq(struct session *session, struct rings *rings)
 {
-	return open_tracepoints(session, rings, RING_IRQ, MIB);
+	return open_tracepoints(session, rings, plan_for(session, RING_IRQ, MIB), PERF_SAMPLE_RAW);
+}
+
+/* A new program's stack has its arguments, and a sample of it outlasts the shortest process.
+ * Without one they are read from /proc, so a failure here is none of the source's. */
+static int open_execs(struct session *session, struct rings *rings)
+{
+	struct ring_plan plan = plan_for(session, RING_EXECS, MIB);
+
+	plan.attr.sample_regs_user = ARGUMENTS_REGISTER;
+	plan.attr.sample_stack_user = ARGUMENTS_STACK_BYTES;
+	if (plan.attr.sample_regs_user)
+		open_tracepoints(session, rings, plan,
+				 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+	return 0;
 }
 
 static int open_stacks(struct session *session, struct rings *rings)
 {
-	struct ring_plan plan = plan_for(session, 512 * KIB);
+	struct ring_plan plan = plan_for(session, RING_STACKS, 512 * KIB);
 
 	plan.attr.config = PERF_COUNT_SW_CPU_CLOCK;
 	plan.attr.sample_period =
@@ -199,7 +217,7 @@ static int open_stacks(struct session *session, struct rings *rings)
 	return rings_open(rings, &plan);
 }
 
-/* The largest comes last, and makes do with the memory that is left. */
+/* The largest comes late and makes do with the memory that is left; the dispensable one, last. */
 static const struct opener {
 	enum ring_kind kind;
 	unsigned sources; /* that need it */
@@ -209,6 +227,7 @@ static const struct opener {
 	{ RING_IRQ, KERNEL_SOURCE_IRQ, open_irq },
 	{ RING_STACKS, KERNEL_SOURCE_STACKS, open_stacks },
 	{ RING_SCHED, KERNEL_SOURCE_SCHED, open_sched },
+	{ RING_EXECS, KERNEL_SOURCE_SCHED, open_execs },
 };
 
 static bool open_rings(struct session *session, unsigned sources)
@@ -226,8 +245,6 @@ static bool open_rings(struct session *session, unsigned sources)
 				 kernel_sources_text(opener->sources & sources).text, reason(r));
 			return false;
 		}
-		for (size_t i = 0; i < rings->len; i++)
-			rings->items[i].kind = opener->kind;
 	}
 	return true;
 }
@@ -324,9 +341,26 @@ void kernel_recount(struct kernel *kernel)
 		kernel->session->counters.is_whole_due = true;
 }
 
+static void follow_cpus(struct session *session)
+{
+	for (struct rings *rings = session->rings; rings < session->rings + RING_KINDS; rings++) {
+		for (size_t cpu = 0; cpu < rings->len; cpu++) {
+			struct ring *ring = &rings->items[cpu];
+
+			if (!ring_is_stale(rings, ring))
+				continue;
+			drain(session);
+			if (ring_reopen(rings, ring))
+				scribe_resume(&session->scribe, ring, units_now_ns(CLOCK_BOOTTIME));
+		}
+	}
+}
+
 void kernel_tick(struct kernel *kernel)
 {
+	if (!kernel->session)
+		return;
+	follow_cpus(kernel->session);
 	kernel_flush(kernel);
-	if (kernel->session)
-		tasks_tick(&kernel->session->scribe.tasks, units_now_ns(CLOCK_BOOTTIME));
+	tasks_tick(&kernel->session->scribe.tasks, units_now_ns(CLOCK_BOOTTIME));
 }

@@ -28,11 +28,14 @@ static inline uint64_t layout_number(struct str raw, struct layout_field field)
 {
 	uint64_t wide;
 	uint32_t narrow;
+	uint16_t half;
 
 	if (UNLIKELY((size_t)field.offset + field.size > raw.len))
 		return 0;
 	if (field.size == sizeof(narrow))
 		return *(uint32_t *)memcpy(&narrow, raw.text + field.offset, sizeof(narrow));
+	if (field.size == sizeof(half))
+		return *(uint16_t *)memcpy(&half, raw.text + field.offset, sizeof(half));
 	if (field.size == sizeof(wide))
 		return *(uint64_t *)memcpy(&wide, raw.text + field.offset, sizeof(wide));
 	return (uint8_t)raw.text[field.offset];

@@ -21,6 +21,20 @@ bool procfs_number(const char *text, const char *key, uint64_t *number)
 	return false;
 }
 
+static void unescape_name(struct str name, struct procfs_status *status)
+{
+	size_t len = 0;
+
+	for (size_t i = 0; i < name.len && len < sizeof(status->name) - 1; i++) {
+		bool is_escaped = name.text[i] == '\\' && i + 1 < name.len;
+
+		i += is_escaped;
+		status->name[len++] =
+			(char)(is_escaped && name.text[i] == 'n' ? '\n' : name.text[i]);
+	}
+	status->name[len] = '\0';
+}
+
 /* The kernel escapes a newline in the name, so that cannot pass for another line. */
 void procfs_parse_status(const char *text, struct procfs_status *status)
 {
@@ -28,7 +42,7 @@ void procfs_parse_status(const char *text, struct procfs_status *status)
 		struct str line = scan_field(&rest, '\n');
 
 		if (scan_word(&line, STR("Name:\t"))) {
-			snprintf(status->name, sizeof(status->name), "%.*s", STR_FORMAT(line));
+			unescape_name(line, status);
 		} else if (scan_word(&line, STR("Tgid:\t"))) {
 			int32_t pid; /* 0 for a thread that is being reaped */
 

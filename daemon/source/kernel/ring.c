@@ -1,8 +1,10 @@
 #include "source/kernel/ring.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,7 +18,7 @@ static int open_event(struct perf_event_attr attr, const struct ring_plan *plan,
 {
 	attr.size = sizeof(attr);
 	attr.sample_type |=
-		PERF_SAMPLE_TIME | (attr.type == PERF_TYPE_TRACEPOINT ? 0 : PERF_SAMPLE_TID);
+		PERF_SAMPLE_TIME | (attr.sample_type & PERF_SAMPLE_RAW ? 0 : PERF_SAMPLE_TID);
 	attr.sample_id_all = attr.use_clockid = true;
 	attr.clockid = CLOCK_MONOTONIC; /* tracepoints refuse CLOCK_BOOTTIME */
 	attr.inherit = attr.disabled = attr.enable_on_exec = plan->pid != RING_HOST;
@@ -35,26 +37,50 @@ static int open_event(struct perf_event_attr attr, const struct ring_plan *plan,
 
 static int add_tracepoint(struct ring *ring, const struct ring_plan *plan, uint64_t id)
 {
-	int fd = open_event((struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
-						      .config = id,
-						      .sample_period = 1,
-						      .sample_type = PERF_SAMPLE_RAW },
-			    plan, ring->cpu);
+	struct perf_event_attr attr = plan->attr;
 
+	attr.type = PERF_TYPE_TRACEPOINT;
+	attr.config = id;
+	attr.sample_period = 1;
+	attr.exclude_kernel = false;
+
+	int fd = open_event(attr, plan, ring->cpu);
 	if (fd < 0)
 		return fd;
 	ring->tracepoints[ring->tracepoint_count++] = fd;
 	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, watch_fd(ring->watch)) < 0 ? -errno : 0;
 }
 
-/* Returns -ENOBUFS if that much memory may not be locked. */
-static int map_ring(struct ring *ring, const struct ring_plan *plan, size_t bytes)
+static int add_tracepoints(struct ring *ring, const struct ring_plan *plan)
+{
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && ring->page && i < RING_TRACEPOINTS_MAX && plan->tracepoints[i];
+	     i++)
+		r = add_tracepoint(ring, plan, plan->tracepoints[i]);
+	return r;
+}
+
+/* The kernel makes this folder anew each time that the CPU comes online. Asking the event itself
+ * would interrupt that CPU, however idle or isolated it is. */
+static uint64_t cpu_life(uint32_t cpu)
+{
+	char path[64];
+	struct stat info;
+
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", cpu);
+	return stat(path, &info) == 0 ? info.st_ino : 0;
+}
+
+/* Returns -ENOBUFS if that much memory may not be locked, and -ENODEV if the CPU is offline. */
+static int map_ring(struct ring *ring, const struct ring_plan *plan)
 {
 	struct perf_event_attr attr = plan->attr;
 	size_t page = getpagesize();
+	uint64_t life = cpu_life(ring->cpu);
 
 	attr.watermark = true;
-	attr.wakeup_watermark = plan->is_urgent ? 1 : bytes / 8;
+	attr.wakeup_watermark = plan->is_urgent ? 1 : plan->bytes / 8;
 
 	int fd = open_event(attr, plan, ring->cpu);
 	if (fd < 0)
@@ -63,46 +89,53 @@ static int map_ring(struct ring *ring, const struct ring_plan *plan, size_t byte
 	if (!ring->watch)
 		return -EMFILE;
 
-	void *memory = mmap(NULL, page + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *memory = mmap(NULL, page + plan->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
 		return errno == EPERM || errno == ENOMEM ? -ENOBUFS : -errno;
+	ring->cpu_life = life;
+	ring->kind = plan->kind;
+	ring->origin_size =
+		attr.sample_type & PERF_SAMPLE_RAW ? sizeof(int64_t) : sizeof(struct ring_origin);
 	ring->page = memory;
 	ring->data = (char *)memory + page;
-	ring->size = bytes;
+	ring->size = plan->bytes;
 	return 0;
 }
 
-static int map_rings(struct rings *rings, const struct ring_plan *plan, size_t cpus, size_t bytes)
+static int map_rings(struct rings *rings, size_t cpus)
 {
+	bool has_any = false;
+
 	rings->items = mem_zero(cpus * sizeof(*rings->items));
-	for (size_t cpu = 0; cpu < cpus; cpu++) {
-		struct ring *ring = &rings->items[rings->len++];
+	while (rings->len < cpus) {
+		struct ring *ring = &rings->items[rings->len];
 
-		ring->cpu = cpu;
+		ring->cpu = rings->len++;
 
-		int r = map_ring(ring, plan, bytes);
-		if (r == -ENODEV && !ring->watch)
-			rings->len--; /* that CPU is offline */
-		else if (r < 0)
+		int r = map_ring(ring, &rings->plan);
+		if (r < 0 && (r != -ENODEV || ring->watch))
 			return r;
+		has_any |= r == 0;
 	}
-	return rings->len ? 0 : -ENODEV;
+	return has_any ? 0 : -ENODEV;
 }
 
 int rings_open(struct rings *rings, const struct ring_plan *plan)
 {
-	size_t cpus = sysconf(_SC_NPROCESSORS_CONF), bytes = plan->bytes;
+	size_t cpus = sysconf(_SC_NPROCESSORS_CONF), *bytes = &rings->plan.bytes;
+	size_t online = sysconf(_SC_NPROCESSORS_ONLN);
 	int r;
 
-	while (bytes * cpus > ALL_CPUS_BYTES && bytes > RING_BYTES_MIN)
-		bytes /= 2;
-	while ((r = map_rings(rings, plan, cpus, bytes)) == -ENOBUFS && bytes > RING_BYTES_MIN) {
+	rings->plan = *plan;
+	while (*bytes * (plan->pid == RING_HOST ? online : cpus) > ALL_CPUS_BYTES &&
+	       *bytes > RING_BYTES_MIN)
+		*bytes /= 2;
+	while ((r = map_rings(rings, cpus)) == -ENOBUFS && *bytes > RING_BYTES_MIN) {
 		rings_close(rings);
-		bytes /= 2;
+		*bytes /= 2;
 	}
-	for (size_t i = 0; i < rings->len; i++)
-		for (size_t j = 0; r == 0 && j < RING_TRACEPOINTS_MAX && plan->tracepoints[j]; j++)
-			r = add_tracepoint(&rings->items[i], plan, plan->tracepoints[j]);
+	for (size_t i = 0; r == 0 && i < rings->len; i++)
+		r = add_tracepoints(&rings->items[i], plan);
 	if (r < 0)
 		rings_close(rings);
 	return r;
@@ -118,7 +151,7 @@ static void hand_back(struct ring *ring)
 	struct msghdr message = { .msg_control = control, .msg_controllen = CMSG_SPACE(size) };
 	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
 
-	if (!count || socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, pair) < 0)
+	if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return;
 	memcpy(fds, ring->tracepoints, count * sizeof(*fds));
 	fds[count] = pair[1];
@@ -134,19 +167,49 @@ static void hand_back(struct ring *ring)
 	close(pair[0]);
 }
 
+static void ring_close(struct ring *ring)
+{
+	for (size_t i = 0; i < ring->tracepoint_count; i++)
+		close(ring->tracepoints[i]);
+	if (ring->page)
+		munmap(ring->page, getpagesize() + ring->size);
+	watch_close(&ring->watch);
+	*ring = (struct ring){ ring->cpu };
+}
+
 void rings_close(struct rings *rings)
 {
-	for (struct ring *ring = rings->items; rings->len; rings->len--, ring++) {
-		if (rings->len == 1)
-			hand_back(ring);
-		for (size_t i = 0; i < ring->tracepoint_count; i++)
-			close(ring->tracepoints[i]);
-		if (ring->page)
-			munmap(ring->page, getpagesize() + ring->size);
-		watch_close(&ring->watch);
+	struct ring *last = NULL;
+
+	for (size_t i = 0; i < rings->len; i++) {
+		struct ring *ring = &rings->items[i];
+
+		if (!last && ring->tracepoint_count)
+			last = ring;
+		else
+			ring_close(ring);
+	}
+	if (last) {
+		hand_back(last);
+		ring_close(last);
 	}
 	free(rings->items);
 	rings->items = NULL;
+	rings->len = 0;
+}
+
+/* A watch on a process goes with it to any CPU. */
+bool ring_is_stale(const struct rings *rings, const struct ring *ring)
+{
+	return rings->plan.pid == RING_HOST && ring->cpu_life != cpu_life(ring->cpu);
+}
+
+bool ring_reopen(const struct rings *rings, struct ring *ring)
+{
+	ring_close(ring);
+	if (map_ring(ring, &rings->plan) < 0 || add_tracepoints(ring, &rings->plan) < 0)
+		ring_close(ring);
+	return ring->page;
 }
 
 void ring_begin(struct ring *ring)

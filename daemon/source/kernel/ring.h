@@ -9,8 +9,10 @@
 #define RING_HOST (-1)
 #define RING_TRACEPOINTS_MAX 4
 
+/* Closed while `page` is NULL: its CPU is offline. */
 struct ring {
 	uint32_t cpu;
+	uint64_t cpu_life; /* which of that CPU's times online it belongs to */
 	struct watch *watch;
 	struct perf_event_mmap_page *page;
 	const char *data;
@@ -19,16 +21,18 @@ struct ring {
 	size_t tracepoint_count;
 	uint64_t lost_told, lost_counted;
 	bool may_have_lost;
-	uint32_t kind; /* the owner's */
+	uint8_t origin_size; /* how much of a struct ring_origin its records have */
+	uint32_t kind;	     /* from the plan */
 };
 
 struct ring_plan {
+	uint32_t kind;		     /* the owner's */
 	struct perf_event_attr attr; /* what to record; the rest is filled in */
-	pid_t pid; /* RING_HOST, or the process whose later children are watched from their exec on
-		    */
+	/* RING_HOST, or the process whose later children are watched from their exec on. */
+	pid_t pid;
 	size_t bytes;	/* a power of two; less is taken if that much memory may not be locked */
 	bool is_urgent; /* `ready` hears of each record, not only of a ring that is filling up */
-	uint64_t tracepoints[RING_TRACEPOINTS_MAX]; /* their ids, then zeros */
+	uint64_t tracepoints[RING_TRACEPOINTS_MAX]; /* ids, then zeros; sampled as `attr` says */
 	uv_loop_t *loop;
 	void (*ready)(void *context);
 	void *context;
@@ -36,15 +40,22 @@ struct ring_plan {
 
 /* All zeros is closed. */
 struct rings {
-	struct ring *items;
+	struct ring *items; /* by CPU */
 	size_t len;
+	struct ring_plan plan;
 };
 
 /* Returns 0 or -errno. */
 int rings_open(struct rings *rings, const struct ring_plan *plan);
 void rings_close(struct rings *rings);
 
-/* Every record has these: a sample at its start, any other at its end. Tracepoints name their
+/* The kernel ends a watch on a CPU when that goes offline, as all but one do at a suspend, and
+ * tells nobody. This says whether the CPU has gone or come since the ring was opened. */
+bool ring_is_stale(const struct rings *rings, const struct ring *ring);
+/* Drops what is left in it. Returns true if it is open afterwards. */
+bool ring_reopen(const struct rings *rings, struct ring *ring);
+
+/* Every record has these: a sample at its start, any other at its end. Raw samples name their
  * threads themselves, so their rings have only the time, which costs the kernel less. */
 struct ring_origin {
 	int32_t pid, tid;
@@ -64,11 +75,6 @@ static inline const void *ring_at(const struct ring *ring, uint64_t position)
 	return ring->data + (position & (ring->size - 1));
 }
 
-static inline size_t ring_origin_size(const struct ring *ring)
-{
-	return ring->tracepoint_count ? sizeof(int64_t) : sizeof(struct ring_origin);
-}
-
 /* Finds the time of the next record. Records are aligned, so no field of theirs wraps. */
 static inline bool ring_peek(const struct ring *ring, int64_t *ts_ns)
 {
@@ -77,7 +83,7 @@ static inline bool ring_peek(const struct ring *ring, int64_t *ts_ns)
 	if (ring->tail == ring->head)
 		return false;
 
-	size_t end = header->type == PERF_RECORD_SAMPLE ? sizeof(*header) + ring_origin_size(ring)
+	size_t end = header->type == PERF_RECORD_SAMPLE ? sizeof(*header) + ring->origin_size
 							: header->size;
 	memcpy(ts_ns, ring_at(ring, ring->tail + end - sizeof(*ts_ns)), sizeof(*ts_ns));
 	return true;

@@ -2,6 +2,7 @@
 #include "source/kernel/scribe.h"
 
 #include "base/file.h"
+#include "source/kernel/arguments.h"
 #include "trace/decode/symbols.h"
 
 #define DEFAULT_PRIORITY 120
@@ -149,28 +150,59 @@ static void take_mapping(struct scribe *scribe, bool has_id, const struct mmap_b
 		 (struct mapping){ body->start, body->start + body->len, body->offset }, &like);
 }
 
+static void take_arguments(struct scribe *scribe, const struct scribe_sample *at)
+{
+	struct task *task = task_of(scribe, at->origin.tid, at->origin.pid);
+	struct str words;
+
+	if (task && arguments_find(at->body, KERNEL_TEXT_MAX, &words))
+		tasks_set_command(&scribe->tasks, task->group, words);
+}
+
+static struct lane *lane_of(struct scribe *scribe, const struct ring *ring)
+{
+	return &scribe->lanes[ring->kind == RING_TASKS	  ? KERNEL_LANE_LIVES
+			      : ring->kind == RING_STACKS ? KERNEL_LANE_STACKS
+							  : KERNEL_LANE_CPUS];
+}
+
+/* After a gap, an exit need not be that of the last entry. */
+static void forget_interrupts(struct scribe *scribe, const struct ring *ring)
+{
+	struct scribe_cpu *cpu = ARRAY_AT(scribe->cpus, ring->cpu);
+
+	if (ring->kind == RING_IRQ)
+		cpu->hard.since_ns = cpu->soft.since_ns = 0;
+}
+
 void scribe_count_lost(struct scribe *scribe, struct ring *ring, uint64_t told, int64_t ts_ns)
 {
-	static const enum kernel_lane lanes[RING_KINDS] = { KERNEL_LANE_LIVES, KERNEL_LANE_CPUS,
-							    KERNEL_LANE_CPUS, KERNEL_LANE_STACKS };
 	uint64_t lost = ring_newly_lost(ring, told);
 
-	if (lost)
-		lane_lose(&scribe->lanes[lanes[ring->kind]], lost, ts_ns + scribe->clock_offset_ns);
-	/* An exit that follows need not be that of the last entry. */
-	if (told && ring->kind == RING_IRQ) {
-		struct scribe_cpu *cpu = ARRAY_AT(scribe->cpus, ring->cpu);
+	/* A sample of an exec is no event, and /proc stands in for it. */
+	if (lost && ring->kind != RING_EXECS)
+		lane_lose(lane_of(scribe, ring), lost, ts_ns + scribe->clock_offset_ns);
+	if (told)
+		forget_interrupts(scribe, ring);
+}
 
-		cpu->hard.since_ns = cpu->soft.since_ns = 0;
-	}
+void scribe_resume(struct scribe *scribe, const struct ring *ring, int64_t now_ns)
+{
+	struct lane *lane = lane_of(scribe, ring);
+
+	forget_interrupts(scribe, ring);
+	if (ring->kind == RING_TASKS || ring->kind == RING_EXECS) /* no source has only these */
+		return;
+	lane_reserve(lane, KERNEL_FIELDS_MAX);
+	lane_write(lane,
+		   &(struct kernel_record){ KERNEL_RESUMED, now_ns, .resumed.cpu = ring->cpu });
 }
 
 void scribe_take(struct scribe *scribe, struct ring *ring, int64_t ts_ns)
 {
 	const struct perf_event_header *header = ring_take(ring);
 	const char *start = (const char *)(header + 1);
-	size_t origin_size = ring_origin_size(ring),
-	       len = header->size - sizeof(*header) - origin_size;
+	size_t origin_size = ring->origin_size, len = header->size - sizeof(*header) - origin_size;
 	bool is_sample = header->type == PERF_RECORD_SAMPLE;
 	struct scribe_sample at = { ring->cpu,
 				    .body = { is_sample ? start + origin_size : start, len } };
@@ -182,6 +214,8 @@ void scribe_take(struct scribe *scribe, struct ring *ring, int64_t ts_ns)
 	case PERF_RECORD_SAMPLE:
 		if (ring->kind == RING_STACKS)
 			return scribe_stack(scribe, &at);
+		if (ring->kind == RING_EXECS)
+			return take_arguments(scribe, &at);
 		return scribe_tracepoint(scribe, ring->kind, &at);
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:

@@ -9,6 +9,7 @@ enum ring_kind {
 	RING_SCHED,
 	RING_IRQ,
 	RING_STACKS,
+	RING_EXECS, /* the stacks of new programs */
 	RING_KINDS
 };
 
@@ -39,7 +40,7 @@ struct scribe {
 void scribe_init(struct scribe *scribe, struct store *store);
 void scribe_free(struct scribe *scribe);
 
-/* Finds the tracepoints of RING_SCHED or RING_IRQ. Returns what layouts_read() does. */
+/* Finds the tracepoints of a kind of ring. Returns what layouts_read() does. */
 int scribe_find_tracepoints(struct scribe *scribe, enum ring_kind kind,
 			    uint64_t ids[RING_TRACEPOINTS_MAX]);
 void scribe_keep_maps(struct scribe *scribe, bool keep);
@@ -48,6 +49,8 @@ void scribe_keep_maps(struct scribe *scribe, bool keep);
 void scribe_take(struct scribe *scribe, struct ring *ring, int64_t ts_ns);
 /* Counts what the ring has lost; `told` is as for ring_newly_lost(). */
 void scribe_count_lost(struct scribe *scribe, struct ring *ring, uint64_t told, int64_t ts_ns);
+/* Marks that the ring's CPU is watched again, now that it is back. */
+void scribe_resume(struct scribe *scribe, const struct ring *ring, int64_t now_ns);
 
 /* For the scribe's own files. */
 

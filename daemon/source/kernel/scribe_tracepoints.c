@@ -49,6 +49,7 @@ static const struct layout_request requests[RING_KINDS][RING_TRACEPOINTS_MAX] = 
 		[SOFT_ENTRY] = { "irq", "softirq_entry", { "vec" } },
 		[SOFT_EXIT] = { "irq", "softirq_exit", { "vec" } },
 	},
+	[RING_EXECS] = { { "sched", "sched_process_exec" } },
 };
 
 static const char *const soft_names[] = { "HI",	      "TIMER",	 "NET_TX", "NET_RX",  "BLOCK",

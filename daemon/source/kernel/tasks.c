@@ -259,19 +259,25 @@ void tasks_exit(struct tasks *tasks, struct task *task, int64_t ts_ns)
 	end_task(tasks, task, ts_ns, 0);
 }
 
+void tasks_set_command(struct tasks *tasks, struct group *group, struct str words)
+{
+	struct task *task = tasks_find(tasks, group->pid);
+
+	if (list_empty(&group->unread_link))
+		return;
+	list_remove(&group->unread_link);
+	group->command = procfs_command(words, KERNEL_TEXT_MAX);
+	if (task && task->group == group)
+		write_life(tasks, task, KERNEL_COMMAND, group->image_ns, 0);
+}
+
 /* An exec is told before the new program has its arguments. */
 bool tasks_read_commands(struct tasks *tasks, int64_t now_ns)
 {
 	list_for_each (struct group, group, &tasks->unread, unread_link) {
-		struct task *task = tasks_find(tasks, group->pid);
-
 		read_memory(tasks, group->pid, "cmdline", KERNEL_TEXT_MAX);
-		if (!tasks->text.len && now_ns - group->image_ns < COMMAND_PATIENCE_NS)
-			continue;
-		list_remove(&group->unread_link);
-		group->command = procfs_command(buf_str(&tasks->text), KERNEL_TEXT_MAX);
-		if (task && task->group == group)
-			write_life(tasks, task, KERNEL_COMMAND, group->image_ns, 0);
+		if (tasks->text.len || now_ns - group->image_ns >= COMMAND_PATIENCE_NS)
+			tasks_set_command(tasks, group, buf_str(&tasks->text));
 	}
 	return !list_empty(&tasks->unread);
 }

@@ -35,7 +35,7 @@ struct task {
 	struct lane_name names[KERNEL_LANES];
 };
 
-/* All zeros but for the first two fields, then tasks_init(). */
+/* All zeros but for `root`, then tasks_init(). */
 struct tasks {
 	pid_t root;	     /* only its descendants are watched; or 0 */
 	bool sees_only_tree; /* the kernel tells of no others */
@@ -79,7 +79,9 @@ void tasks_fork(struct tasks *tasks, struct task *parent, int32_t tid, int32_t p
 void task_rename(struct task *task, struct str name);
 void tasks_exec(struct tasks *tasks, struct task *task, struct str name, int64_t ts_ns);
 void tasks_exit(struct tasks *tasks, struct task *task, int64_t ts_ns);
-/* Reads the command lines of new programs. Returns true if one was not ready yet. */
+/* Gives a new program its arguments, each with its NUL, unless it has them. */
+void tasks_set_command(struct tasks *tasks, struct group *group, struct str words);
+/* Reads those of the others from /proc. Returns true if one was not ready yet. */
 bool tasks_read_commands(struct tasks *tasks, int64_t now_ns);
 
 /* The text of /proc/PID/`file`, or an empty one. It lasts until the next call of anything here. */

@@ -77,15 +77,16 @@ static int add_counter(struct loader *loader, const struct kernel_record *record
 	return add(loader, &event, STR(KERNEL_CATEGORY), name);
 }
 
-static int add_loss(struct loader *loader, const struct kernel_record *record)
+static int add_mark(struct loader *loader, const struct kernel_record *record, struct str name,
+		    struct str key)
 {
 	struct event event = { .kind = EVENT_INSTANT,
 			       .ts_ns = record->ts_ns,
 			       .track = input_track(loader->input, TRACK_HOST, NULL, NULL,
 						    STR("")) };
 
-	args_add_int(&loader->args, STR("events"), (int64_t)record->lost.count);
-	return add(loader, &event, STR(WIRE_OWN_CATEGORY), STR("kernel events lost"));
+	args_add_int(&loader->args, key, (int64_t)record->numbers[0]);
+	return add(loader, &event, STR(WIRE_OWN_CATEGORY), name);
 }
 
 static void add_module(struct loader *loader, const struct kernel_record *record)
@@ -160,7 +161,9 @@ static int add_event(struct loader *loader, const struct kernel_record *record)
 	case KERNEL_COUNTER:
 		return add_counter(loader, record);
 	case KERNEL_LOST:
-		return add_loss(loader, record);
+		return add_mark(loader, record, STR("kernel events lost"), STR("events"));
+	case KERNEL_RESUMED:
+		return add_mark(loader, record, STR("kernel events resumed"), STR("cpu"));
 	default:
 		if (is_life(record) && thread_of(loader, record->life.thread))
 			lives_track(loader->lives, thread_of(loader, record->life.thread));

@@ -38,6 +38,7 @@ enum kernel_kind {
 	KERNEL_COMMAND, /* the same again, after exec */
 	KERNEL_EXIT,	/* and at its end */
 	KERNEL_LOST,
+	KERNEL_RESUMED, /* a CPU that was offline is watched again */
 	KERNEL_KINDS
 };
 
@@ -96,6 +97,9 @@ struct kernel_record {
 		struct {
 			uint64_t count;
 		} lost;
+		struct {
+			uint64_t cpu;
+		} resumed;
 	};
 	struct str texts[2];
 };
@@ -104,12 +108,13 @@ static const struct kernel_shape {
 	uint8_t numbers, texts;
 	uint8_t events; /* what it counts as; the store wants four bytes or more for each */
 } kernel_shapes[KERNEL_KINDS] = {
-	[KERNEL_THREAD] = { 6, 2, 0 }, [KERNEL_MODULE] = { 1, 2, 0 },
-	[KERNEL_SWITCH] = { 5, 0, 1 }, [KERNEL_WAKEUP] = { 5, 0, 1 },
-	[KERNEL_IRQ] = { 4, 1, 2 },    [KERNEL_SOFTIRQ] = { 4, 1, 2 },
-	[KERNEL_SAMPLE] = { 2, 1, 1 }, [KERNEL_COUNTER] = { 3, 0, 1 },
-	[KERNEL_START] = { 3, 2, 1 },  [KERNEL_COMMAND] = { 3, 2, 0 },
-	[KERNEL_EXIT] = { 3, 2, 1 },   [KERNEL_LOST] = { 1, 0, 0 },
+	[KERNEL_THREAD] = { 6, 2, 0 },	[KERNEL_MODULE] = { 1, 2, 0 },
+	[KERNEL_SWITCH] = { 5, 0, 1 },	[KERNEL_WAKEUP] = { 5, 0, 1 },
+	[KERNEL_IRQ] = { 4, 1, 2 },	[KERNEL_SOFTIRQ] = { 4, 1, 2 },
+	[KERNEL_SAMPLE] = { 2, 1, 1 },	[KERNEL_COUNTER] = { 3, 0, 1 },
+	[KERNEL_START] = { 3, 2, 1 },	[KERNEL_COMMAND] = { 3, 2, 0 },
+	[KERNEL_EXIT] = { 3, 2, 1 },	[KERNEL_LOST] = { 1, 0, 0 },
+	[KERNEL_RESUMED] = { 1, 0, 0 },
 };
 
 static inline bool kernel_is_sched(enum kernel_kind kind)
