@@ -110,15 +110,15 @@ void flame_begin(struct flame *flame, const struct event *begin)
 	ARRAY_PUSH(track->open, node);
 }
 
-void flame_end(struct flame *flame, const struct event *end)
+void flame_end(struct flame *flame, const struct event *end, int64_t dur_ns)
 {
 	struct flame_track *track = &flame->tracks.items[end->track->index];
 	uint32_t node = track->open.items[--track->open.len];
 
-	add_value(&flame->spans, node, end->dur_ns);
+	add_value(&flame->spans, node, dur_ns);
 	while (track->open.len == 1 && node) {
 		node = flame->spans.nodes.items[node].parent;
-		add_value(&flame->spans, node, end->dur_ns);
+		add_value(&flame->spans, node, dur_ns);
 	}
 }
 

@@ -27,7 +27,7 @@ struct flame {
 void flame_init(struct flame *flame, struct lexicon *names);
 void flame_free(struct flame *flame);
 
-/* Each takes a replay's event of that kind. */
+/* Each takes a replay's event of that kind. `dur_ns` is how much of the span to count. */
 void flame_begin(struct flame *flame, const struct event *begin);
-void flame_end(struct flame *flame, const struct event *end);
+void flame_end(struct flame *flame, const struct event *end, int64_t dur_ns);
 void flame_sample(struct flame *flame, const struct event *sample);

@@ -68,7 +68,7 @@ static int finish(struct path *path, struct window *window, const struct trace *
 		return -ENOENT;
 	window_close(window);
 	path->span = window->found;
-	window->found.args = (struct buf){ 0 };
+	window->found = (struct span_instance){ 0 };
 
 	int r = walk_window(path, window, trace);
 	if (path->parts.len)
@@ -118,7 +118,7 @@ static void free_path(struct path *path)
 		free(path->parts.items[i]);
 	free(path->parts.items);
 	map_free(&path->by_key);
-	buf_free(&path->span.args);
+	span_instance_free(&path->span);
 }
 
 void paths_free(struct paths *paths)

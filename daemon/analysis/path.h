@@ -33,6 +33,7 @@ struct path_part {
 	/* The way from the explained span to the part's longest stretch, which is the last hop. */
 	int64_t longest_ns;
 	size_t route_len;
+	size_t hops_omitted; /* before the last */
 	struct path_hop route[PATH_ROUTE_MAX];
 };
 

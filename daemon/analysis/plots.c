@@ -3,20 +3,20 @@
 struct collector {
 	struct sink sink;
 	struct plots *plots;
-	struct lexicon *names;
+	struct stats *stats;
 	ARRAY(uint32_t) places; /* by name: its timeline's position plus 1, or 0 */
-	int64_t start_ns, column_ns;
+	int64_t column_ns;
 };
 
 static void add_to_timeline(struct collector *collector, const struct event *end)
 {
-	uint32_t name = lexicon_add_site(collector->names, end->site);
+	uint32_t name = lexicon_add_site(&collector->stats->names, end->site);
 	uint32_t place = name < collector->places.len ? collector->places.items[name] : 0;
 
 	if (!place)
 		return;
 
-	int64_t at = (end->ts_ns - collector->start_ns) / collector->column_ns;
+	int64_t at = (end->ts_ns - collector->stats->replay.from_ns) / collector->column_ns;
 	struct timeline_column *column = &collector->plots->timelines.items[place - 1].columns[at];
 
 	column->count++;
@@ -32,7 +32,7 @@ static int on_event(struct sink *sink, const struct event *event)
 	if (event->kind == EVENT_BEGIN && !stats_is_kernel_span(event)) {
 		flame_begin(flame, event);
 	} else if (event->kind == EVENT_END && !stats_is_kernel_span(event)) {
-		flame_end(flame, event);
+		flame_end(flame, event, stats_seen_ns(collector->stats, event));
 		add_to_timeline(collector, event);
 	} else if (event->kind == EVENT_SAMPLE) {
 		flame_sample(flame, event);
@@ -43,13 +43,11 @@ static int on_event(struct sink *sink, const struct event *event)
 int plots_collect(struct plots *plots, size_t timelines, struct stats *stats,
 		  const struct filter *filter)
 {
-	const struct replay *replay = &stats->replay;
 	struct collector collector = {
 		.sink.event = on_event,
 		.plots = plots,
-		.names = &stats->names,
-		.start_ns = replay->start_ns,
-		.column_ns = (replay->end_ns - replay->start_ns) / TIMELINE_COLUMNS + 1,
+		.stats = stats,
+		.column_ns = stats_window_ns(stats) / TIMELINE_COLUMNS + 1,
 	};
 
 	*plots = (struct plots){ 0 };
@@ -62,7 +60,7 @@ int plots_collect(struct plots *plots, size_t timelines, struct stats *stats,
 		*ARRAY_AT(collector.places, name) = i + 1;
 	}
 
-	int r = replay_run(replay->trace, filter, &collector.sink, NULL, NULL);
+	int r = replay_run(stats->replay.trace, filter, &collector.sink, NULL, NULL);
 
 	free(collector.places.items);
 	return r;

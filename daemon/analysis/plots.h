@@ -6,7 +6,7 @@
 
 #define TIMELINE_COLUMNS 120
 
-/* The spans that ended in each equal slice of the trace. */
+/* The spans that ended in each equal slice of the window. */
 struct timeline {
 	struct timeline_column {
 		uint64_t count;

@@ -2,6 +2,7 @@
 
 #include "analysis/durations.h"
 #include "analysis/lexicon.h"
+#include "trace/fields.h"
 
 enum {
 	ARG_TEXT_MAX = 1024,
@@ -18,12 +19,14 @@ void span_instance_keep(struct span_instance *instance, const struct event *end)
 {
 	struct str args = end->args;
 	struct arg arg;
+	char hex[FIELDS_HEX_MAX];
 
 	instance->track = end->track;
 	instance->start_ns = end->ts_ns - end->dur_ns;
 	instance->dur_ns = end->dur_ns;
 	instance->cut_short = end->flags & (EVENT_UNFINISHED | EVENT_TRUNCATED);
-	instance->args.len = 0;
+	instance->name.len = instance->args.len = 0;
+	buf_add(&instance->name, end->site->name.text, end->site->name.len);
 	if (!str_equal(lexicon_name_of(end->site), end->site->name))
 		args_add(&instance->args, &(struct arg){ .key = STR("name"),
 							 .type = ARG_TEXT,
@@ -35,6 +38,15 @@ void span_instance_keep(struct span_instance *instance, const struct event *end)
 		}
 		args_add(&instance->args, &arg);
 	}
+	if (end->chain)
+		args_add_text(&instance->args, STR("chain_id"),
+			      fields_hex(hex, end->chain->high, end->chain->low));
+}
+
+void span_instance_free(struct span_instance *instance)
+{
+	buf_free(&instance->name);
+	buf_free(&instance->args);
 }
 
 static int slowest_first(const void *left, const void *right)
@@ -89,7 +101,7 @@ void slowest_add(struct slowest *slowest, uint32_t name, const struct event *end
 void slowest_free(struct slowest *slowest)
 {
 	for (size_t i = 0; i < slowest->spans.capacity; i++)
-		buf_free(&slowest->spans.items[i].span.args);
+		span_instance_free(&slowest->spans.items[i].span);
 	free(slowest->spans.items);
 	free(slowest->names.items);
 }

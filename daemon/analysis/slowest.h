@@ -8,11 +8,13 @@ struct span_instance {
 	const struct track *track;
 	int64_t start_ns, dur_ns;
 	bool cut_short;	 /* unfinished or truncated: it lasted at least this long */
-	struct buf args; /* long values are cut */
+	struct buf name; /* its own, even if it is counted under another */
+	struct buf args; /* long values are cut; last comes its chain_id, if it has one */
 };
 
-/* Fills `instance` from a span's END, reusing its buffer. */
+/* Fills `instance` from a span's END, reusing its buffers. */
 void span_instance_keep(struct span_instance *instance, const struct event *end);
+void span_instance_free(struct span_instance *instance);
 
 struct slow_span {
 	uint32_t name;

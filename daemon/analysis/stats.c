@@ -6,7 +6,7 @@ enum {
 };
 
 struct stats_frame {
-	int64_t inner_ns; /* the time in its children */
+	int64_t inner_ns; /* the time in its children, within the window */
 	uint32_t name;
 	uint8_t outer; /* the next open span of its name's group: its depth plus 1, or 0 */
 	bool is_kernel, is_recursive;
@@ -28,7 +28,7 @@ struct stats_ended {
 	bool is_kernel;
 };
 
-static struct name_stats *stats_of(struct stats *stats, uint32_t name, bool is_kernel)
+static inline struct name_stats *stats_of(struct stats *stats, uint32_t name, bool is_kernel)
 {
 	struct name_table *table = is_kernel ? &stats->kernel_by_name : &stats->by_name;
 
@@ -69,13 +69,14 @@ static void end_span(struct stats *stats, const struct event *end)
 	struct stats_track *track = &stats->tracks.items[end->track->index];
 	struct stats_frame *frame = &track->open.items[end->depth];
 	struct name_stats *name = stats_of(stats, frame->name, frame->is_kernel);
+	int64_t seen_ns = stats_seen_ns(stats, end);
 
 	__builtin_prefetch(&name->durations);
 	__builtin_prefetch(&name->self_ns);
 	track->innermost[frame->name % NAME_GROUPS] = frame->outer;
 	if (end->depth)
-		frame[-1].inner_ns += end->dur_ns;
-	ARRAY_PUSH(stats->ended, (struct stats_ended){ end->dur_ns, end->dur_ns - frame->inner_ns,
+		frame[-1].inner_ns += seen_ns;
+	ARRAY_PUSH(stats->ended, (struct stats_ended){ end->dur_ns, seen_ns - frame->inner_ns,
 						       frame->name, frame->is_kernel });
 	if (stats->ended.len == BATCH)
 		count_ended(stats);
@@ -115,6 +116,12 @@ static void add_counter(struct stats *stats, const struct event *event)
 	counter->max = MAX(counter->max, value);
 	counter->last = value;
 	counter->sum += value;
+}
+
+static int on_start(struct sink *sink, const struct replay *replay)
+{
+	CONTAINER_OF(sink, struct stats, sink)->replay = *replay;
+	return 0;
 }
 
 static int on_event(struct sink *sink, const struct event *event)
@@ -201,7 +208,7 @@ static struct name_list list_names(const struct stats *stats, const struct name_
 int stats_collect(struct stats *stats, struct trace *trace, const struct filter *filter,
 		  struct stats_rows rows)
 {
-	*stats = (struct stats){ .sink.event = on_event,
+	*stats = (struct stats){ .sink = { .start = on_start, .event = on_event },
 				 .slowest.wanted = rows.slowest,
 				 .budget = DURATIONS_BUDGET };
 

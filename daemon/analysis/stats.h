@@ -17,7 +17,7 @@
 struct name_stats {
 	struct str name;
 	struct durations durations;
-	int64_t self_ns;      /* the total, less the spans directly inside */
+	int64_t self_ns;      /* the total within the window, less the spans directly inside */
 	int64_t recursive_ns; /* of the total: in spans inside another of this name */
 	uint64_t cut_short, async, instants;
 };
@@ -76,6 +76,17 @@ static inline bool stats_is_kernel_span(const struct event *event)
 	return track->kind == TRACK_CPU ||
 	       (track->kind == TRACK_ASYNC && str_equal(track->name, STR("process")) &&
 		str_equal(event->site->category, STR("process")));
+}
+
+/* How much of the span that ends lies in the window. Its children before that were not seen. */
+static inline int64_t stats_seen_ns(const struct stats *stats, const struct event *end)
+{
+	return MIN(end->dur_ns, end->ts_ns - stats->replay.from_ns);
+}
+
+static inline int64_t stats_window_ns(const struct stats *stats)
+{
+	return MAX(0, stats->replay.end_ns - stats->replay.from_ns);
 }
 
 /* NULL if no program's span has this name. */

@@ -1,7 +1,7 @@
 #include "analysis/walk.h"
 
 enum {
-	LEGS_MAX = 64
+	LEGS_MAX = 1024
 };
 
 struct span {
@@ -99,10 +99,14 @@ static struct path_hop hop_of(const struct walk *walk, const struct place *place
 static void set_route(const struct walk *walk, struct path_part *part, size_t legs,
 		      struct path_hop last)
 {
-	part->route_len = 0;
-	for (size_t i = 0; i < MIN(legs, PATH_ROUTE_MAX - 1); i++) {
-		if (walk->legs[i].place->track != last.track)
+	part->route_len = part->hops_omitted = 0;
+	for (size_t i = 0; i < legs; i++) {
+		if (walk->legs[i].place->track == last.track)
+			continue;
+		if (part->route_len < PATH_ROUTE_MAX - 1)
 			part->route[part->route_len++] = hop_of(walk, walk->legs[i].place);
+		else
+			part->hops_omitted++;
 	}
 	part->route[part->route_len++] = last;
 }

@@ -228,5 +228,5 @@ void window_free(struct window *window)
 	free(window->cpus.items);
 	calls_free(window);
 	journal_free(&window->journal);
-	buf_free(&window->found.args);
+	span_instance_free(&window->found);
 }

@@ -1,4 +1,4 @@
-"""`weft report` and `weft explain` on 10 M events: time, and memory with many names."""
+"""`weft report` and `weft explain` on 10 M events: plain, in chains and of many names."""
 
 import json
 from typing import Optional
@@ -39,6 +39,10 @@ def measure(bench: Bench) -> None:
     bench.record("report as HTML, 10 M events", cost.wall_s, "s")
     explain(bench, "explain, 10 M events", "span", SPANS)
     explain(bench, "explain a span around 10 M events", "job", 1)
+
+    record(bench, "request", 1)
+    report(bench, "report, 10 M events of chained requests", 1.2)
+    explain(bench, "explain, 10 M events of chained requests", "request", SPANS)
 
     record(bench, "names", 1)
     report(bench, "report, 10 M events of 100,000 names")

@@ -1,8 +1,10 @@
 """Every command, on tiny, usual and ten-times inputs and on every shape, by its CPU time."""
 
 import json
+import os
+import time
 
-from live import status, weftd
+from live import check_count, status, weftd
 from run import Bench
 from shapes import PLAIN, SHAPES, Shape
 
@@ -54,7 +56,27 @@ def costs(bench: Bench, shape: Shape, scale: float, runs: int = 1) -> Costs:
 def measure_live(bench: Bench, label: str) -> None:
     for command in LIVE:
         seconds = bench.best_of(3, "weft", *command.split()).wall_s
-        bench.record(f"weft {command}, {label}", seconds * 1e3, "ms")
+        target = 50 if command in ("status", "ps") else None
+        bench.record(f"weft {command}, {label}", seconds * 1e3, "ms", target)
+
+
+def measure_living(bench: Bench, count: int, spans: int) -> None:
+    """The processes of a shape have ended, and the live views leave those out."""
+    bench.run("weft", "clear")
+    reader, writer = os.pipe()
+    children = [
+        bench.spawn("events", "linger", spans, stdin=reader, stdout=None) for _ in range(count)
+    ]
+    time.sleep(2)
+    listed = json.loads(bench.run("weft", "ps", "--json").stdout)["processes"]
+    check_count("ps", sum(len(t["spans"]) for p in listed for t in p["threads"]), count)
+    for command in ("ps", "top"):
+        seconds = bench.best_of(5, "weft", command).wall_s
+        bench.record(f"weft {command}, {count:,} living processes", seconds * 1e3, "ms", 50)
+    os.close(reader)
+    os.close(writer)
+    for child in children:
+        child.wait()
 
 
 def measure(bench: Bench) -> None:
@@ -67,6 +89,7 @@ def measure(bench: Bench) -> None:
             others[shape.name] = costs(bench, shape, USUAL)
             if shape.processes > 1000:
                 measure_live(bench, shape.name)
+                measure_living(bench, shape.processes, int(shape.count * USUAL))
     for command, (seconds, per_byte) in usual.items():
         note = f"{tiny[command][0] * 1e3:.1f} ms on a tiny file"
         bench.record(command, seconds * 1e9 / events, "ns an event", note=note)

@@ -202,6 +202,30 @@ static void deep_spans(long count)
 	}
 }
 
+/* Nests of 32 spans, hardly any two of which have the same names in the same order. */
+static void branch(int depth, unsigned path)
+{
+	weft_span span = path & 1 ? WEFT_BEGIN("bench", "left") : WEFT_BEGIN("bench", "right");
+
+	if (depth > 1)
+		branch(depth - 1, path >> 1);
+	weft_end(span);
+}
+
+static void trees(long count)
+{
+	for (long i = 0; i < count / 32; i++)
+		branch(32, (unsigned)random());
+}
+
+/* Stays in a span until its input ends. */
+static void lingering(long count)
+{
+	spans(count * ROUNDS);
+	WEFT_SCOPE("bench", "linger");
+	exit(getchar() != EOF);
+}
+
 static const struct form {
 	const char *name;
 	void (*run)(long count);
@@ -229,6 +253,8 @@ static const struct form {
 	{ "names", many_names },
 	{ "long_text", long_texts },
 	{ "deep", deep_spans },
+	{ "tree", trees },
+	{ "linger", lingering },
 };
 
 struct job {

@@ -32,6 +32,7 @@ SHAPES = [
     Shape("arguments", "args", 2_000_000),
     Shape("long strings", "long_text", 100_000),
     Shape("deep nesting", "deep", 6_000_000),
+    Shape("distinct paths", "tree", 6_000_000),
     Shape("async spans", "async", 5_000_000),
     Shape("flows", "flow", 5_000_000),
     Shape("chained requests", "request", 1_000_000),

@@ -122,6 +122,19 @@ def test_each_microsecond_of_a_call_has_its_place(weft):
     ]
 
 
+def test_a_long_chain_of_waits_is_followed_to_its_end_and_the_gap_in_its_route_is_shown(weft):
+    trace = [span("request", 1, 0, 100_000)]
+    for hop in range(2, 201):
+        start, end = 10 * hop, 100_000 - 10 * hop
+        trace.append(span("culprit" if hop == 200 else "relay", hop, start, end))
+        trace += arrow(2 * hop, hop - 1, start - 5, hop, start + 1)
+        trace += arrow(2 * hop + 1, hop, end - 1, hop - 1, end + 5)
+    first = explain(weft, write(weft, *trace))["path"][0]
+    assert (first["name"], len(first["via"]) + first["via_omitted"]) == ("culprit", 199)
+    text = weft.run("explain", "t.json", "--span", "request").stdout
+    assert "192 more" in text and "median" not in text
+
+
 def test_a_server_that_idles_after_its_work_is_not_blamed(weft):
     trace = write(
         weft,

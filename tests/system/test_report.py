@@ -145,6 +145,22 @@ def test_a_wrapped_buffer_is_reported_as_such(weft):
     assert spans["main"]["self_ns"] + spans["query"]["total_ns"] == spans["main"]["total_ns"]
 
 
+def test_what_a_window_hides_is_nobodys_self_time(weft):
+    trace = [span("main", 0, 1000), span("early", 0, 800), span("late", 850, 100)]
+    answer = report(weft, write(weft, trace), "--from", "900us")
+    figures = [(row["name"], row["total_ns"], row["self_ns"]) for row in answer["spans"]]
+    assert figures == [("main", 1_000_000, 50_000), ("late", 100_000, 50_000)]
+    assert (answer["totals"]["from_ns"], answer["totals"]["duration_ns"]) == (900_000, 100_000)
+
+
+def test_a_slow_span_is_given_as_the_filters_take_it(weft):
+    ids = {"chain_id": "abc", "span_id": "1", "parent_span_id": "0"}
+    trace = write(weft, [span("first", 0, 1), span("ProfilerStep#7", 500, 9, args=ids)])
+    (row,) = report(weft, trace, "--from", "400us", "--chain", "abc")["slowest"]
+    assert (row["name"], row["at_ns"], row["where"]) == ("ProfilerStep#7", 500_000, "pid 1")
+    assert row["args"]["chain_id"] == "abc"
+
+
 def test_the_slowest_have_their_arguments_and_counters_their_range(weft):
     counter = {"ph": "C", "name": "heap", "pid": 1}
     trace = [span("a", 10 * i, i, args={"n": i}) for i in range(1, 9)]
@@ -198,6 +214,9 @@ def test_the_page_draws_zooms_and_keeps_names_as_text(weft):
             fetched: performance.getEntriesByType('resource').length};
         all('#spans tbody tr').find((e) => e.textContent.startsWith('tick')).click();
         bar('half').click();
+        all('#spans th')[1].click();
+        all('#spans th')[1].click();
+        seen.last = all('#spans td.text').at(-1).textContent;
         return {...seen, zoomed: share(),
             plots: all('#latency rect title, #latency h2').map((e) => e.textContent),
             points: all('#latency circle').length};""",
@@ -205,6 +224,7 @@ def test_the_page_draws_zooms_and_keeps_names_as_text(weft):
     assert (seen["title"], seen["markup"], seen["fetched"]) == ("weft report: <b>.json", 0, 0)
     assert set(seen["names"]) == {"root", "half", "tick", *HOSTILE} <= set(seen["bars"])
     assert (round(seen["share"], 3), seen["zoomed"], seen["points"]) == (0.5, 1, 6)
+    assert seen["last"] == "tick"
     assert seen["plots"] == ["Latency of tick", "1 from 512 ns", "1 from 1.02 µs", "1 from 32.8 µs"]
 
 

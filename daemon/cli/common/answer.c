@@ -19,31 +19,58 @@ int answer_status(int r)
 	return EXIT_FAILED;
 }
 
-void answer_print_place(const struct track *track)
+/* A name and its id, unless the name has the id in it already, as PyTorch's threads do. */
+static void add_named(struct buf *out, struct str name, struct str fallback, int32_t id)
+{
+	char digits[16];
+	int len = snprintf(digits, sizeof(digits), " %d ", id);
+
+	name = name.len ? name : fallback;
+	buf_add(out, name.text, name.len);
+	if (!memmem(name.text, name.len, digits, len))
+		buf_add(out, digits, len - 1);
+}
+
+static struct buf place_of(const struct track *track)
 {
 	const struct process *process = track->process;
+	struct buf out = { 0 };
 
 	if (!process)
-		fputs("host", stdout);
+		buf_printf(&out, "host");
 	else if (process->is_device)
-		fputs(TEXT_SAFE(process->name), stdout);
+		buf_add(&out, process->name.text, process->name.len);
 	else
-		printf("%s %d", process->name.len ? TEXT_SAFE(process->name) : "pid",
-		       process->real_pid);
+		add_named(&out, process->name, STR("pid"), process->real_pid);
 
-	if (track->kind == TRACK_THREAD && !(process && track->real_tid == process->real_pid))
-		printf(", %s %d", track->name.len ? TEXT_SAFE(track->name) : "thread",
-		       track->real_tid);
-	else if (track->kind == TRACK_VIRTUAL && track->name.len)
-		printf(", %s", TEXT_SAFE(track->name));
+	if (track->kind == TRACK_THREAD && !(process && track->real_tid == process->real_pid)) {
+		buf_add(&out, ", ", 2);
+		add_named(&out, track->name, STR("thread"), track->real_tid);
+	} else if (track->kind == TRACK_VIRTUAL && track->name.len) {
+		buf_add(&out, ", ", 2);
+		buf_add(&out, track->name.text, track->name.len);
+	}
+	return out;
+}
+
+void answer_print_place(const struct track *track)
+{
+	struct buf place = place_of(track);
+
+	fputs(TEXT_SAFE(buf_str(&place)), stdout);
+	buf_free(&place);
 }
 
 void answer_add_place(cJSON *object, const struct track *track)
 {
+	struct buf place = place_of(track);
+
 	json_add_str(object, "process", track->process ? track->process->name : STR("host"));
 	json_add_int(object, "pid", track->process ? track->process->real_pid : 0);
 	json_add_str(object, "thread", track->name);
 	json_add_int(object, "tid", track->kind == TRACK_THREAD ? track->real_tid : 0);
+	json_add_str(object, "where", buf_str(&place));
+	buf_free(&place);
 }
 
 void answer_print_instance(const struct span_instance *instance, const struct replay *replay)
@@ -52,7 +79,7 @@ void answer_print_instance(const struct span_instance *instance, const struct re
 
 	fputs("in ", stdout);
 	answer_print_place(instance->track);
-	printf(" at %s%s", units_duration(instance->start_ns - replay->start_ns).text,
+	printf(" at %s%s", units_duration(instance->start_ns - replay->origin_ns).text,
 	       instance->cut_short ? ", unfinished" : "");
 	args_format(&args, buf_str(&instance->args));
 	printf("%s%s\n", args.len ? ": " : "", TEXT_SAFE(buf_str(&args)));
@@ -100,15 +127,18 @@ void answer_add_args(cJSON *object, struct str args)
 	buf_free(&text);
 }
 
-void answer_add_instance(cJSON *object, const struct span_instance *instance,
-			 const struct replay *replay)
+cJSON *answer_instance(const struct span_instance *instance, const struct replay *replay)
 {
+	cJSON *object = cJSON_CreateObject();
+
+	json_add_str(object, "name", buf_str(&instance->name));
 	json_add_int(object, "dur_ns", instance->dur_ns);
 	json_add_wide(object, "ts_ns", instance->start_ns);
-	json_add_int(object, "at_ns", instance->start_ns - replay->start_ns);
+	json_add_int(object, "at_ns", instance->start_ns - replay->origin_ns);
 	cJSON_AddBoolToObject(object, "finished", !instance->cut_short);
 	answer_add_place(object, instance->track);
 	answer_add_args(cJSON_AddObjectToObject(object, "args"), buf_str(&instance->args));
+	return object;
 }
 
 static void write_value(FILE *out, cJSON *value)

@@ -9,7 +9,7 @@ int answer_status(int r);
 
 /* Prints "server 12, io-3 14": the process and the track, each with its id. */
 void answer_print_place(const struct track *track);
-/* Adds "process", "pid", "thread" and "tid". */
+/* Adds "process", "pid", "thread" and "tid", and that text as "where". */
 void answer_add_place(cJSON *object, const struct track *track);
 
 /* Adds each argument as a member. */
@@ -17,8 +17,8 @@ void answer_add_args(cJSON *object, struct str args);
 
 /* Prints where and when a span ran and its arguments, and ends the line. */
 void answer_print_instance(const struct span_instance *instance, const struct replay *replay);
-void answer_add_instance(cJSON *object, const struct span_instance *instance,
-			 const struct replay *replay);
+/* The same and its name, as a new object. */
+cJSON *answer_instance(const struct span_instance *instance, const struct replay *replay);
 
 /* Writes a JSON object one piece at a time, so that a long list is never held whole.
  * Start with { .out = file }. The text is also safe inside an HTML script element. */

@@ -45,7 +45,8 @@ static void print_row(const struct change *change)
 		printf(" %9s", sides[i] ? units_duration(ns[i]).text : "-");
 	}
 	if (ns[0] && change->after)
-		printf(" %+8.0f%%", 100 * (double)(ns[1] - ns[0]) / (double)ns[0]);
+		printf(" %+8.0f%%",
+		       MAX(100 * (double)(ns[1] - ns[0]) / (double)ns[0], ns[1] ? -99 : -100));
 	else
 		printf(" %9s", "-");
 	for (size_t i = 0; i < 2; i++)

@@ -27,12 +27,25 @@ static const char *span_name;
 static int64_t rank = 1, top = 12;
 static bool as_json;
 
+static bool has_other_median(const struct paths *paths)
+{
+	return paths->median != paths->chosen;
+}
+
+static void print_heading(const struct paths *paths, const char *title)
+{
+	printf("\n%9s %6s %s %s\n", "time", "share", has_other_median(paths) ? "   median " : "",
+	       title);
+}
+
 static void print_times(const struct paths *paths, int64_t ns, int64_t median_ns)
 {
 	double whole_ns = (double)MAX(paths->chosen->span.dur_ns, 1);
 
-	printf("%9s %5.1f%% %9s  ", units_duration(ns).text, 100 * (double)ns / whole_ns,
-	       median_ns ? units_duration(median_ns).text : "-");
+	printf("%9s %5.1f%% ", units_duration(ns).text, 100 * (double)ns / whole_ns);
+	if (has_other_median(paths))
+		printf("%9s ", median_ns ? units_duration(median_ns).text : "-");
+	putchar(' ');
 }
 
 static void print_hop(const struct paths *paths, const struct path_hop *hop)
@@ -48,7 +61,7 @@ static void print_parts(const struct paths *paths)
 	size_t rows = top ? MIN(path->parts.len, (size_t)top) : path->parts.len;
 	int64_t rest_ns = path->span.dur_ns, median_rest_ns = paths->median->span.dur_ns;
 
-	printf("\n%9s %6s %9s  critical path\n", "time", "share", "median");
+	print_heading(paths, "critical path");
 	for (size_t i = 0; i < rows; i++) {
 		const struct path_part *part = path->parts.items[i];
 		int64_t median_ns = path_time_of(paths->median, part);
@@ -67,7 +80,7 @@ static void print_parts(const struct paths *paths)
 
 static void print_own_states(const struct paths *paths)
 {
-	printf("\n%9s %6s %9s  the span's own thread\n", "time", "share", "median");
+	print_heading(paths, "the span's own thread");
 	for (size_t i = 0; i < PATH_STATE_COUNT; i++) {
 		if (!paths->chosen->own_ns[i] && !paths->median->own_ns[i])
 			continue;
@@ -85,6 +98,9 @@ static void print_route(const struct paths *paths)
 		return;
 	puts("\nThe way to the largest part:");
 	for (size_t i = 0; i < part->route_len; i++) {
+		if (part->hops_omitted && i + 1 == part->route_len)
+			printf("  ... and %s more, the last of which\n",
+			       units_count(part->hops_omitted).text);
 		fputs(i ? "  waited for " : "  ", stdout);
 		print_hop(paths, &part->route[i]);
 	}
@@ -108,15 +124,21 @@ static void print_blind_spot(const struct paths *paths)
 
 static void print_text(const struct paths *paths, uint64_t count)
 {
-	printf("%s: %s, ", TEXT_SAFE(str_from(span_name)),
+	printf("%s: %s, ", TEXT_SAFE(buf_str(&paths->chosen->span.name)),
 	       units_duration(paths->chosen->span.dur_ns).text);
-	if (rank == 1)
+	if (count == 1)
+		fputs("the only one, ", stdout);
+	else if (rank == 1)
 		printf("the slowest of %s, ", units_count(count).text);
 	else
 		printf("number %" PRId64 " of %s by duration, ", rank, units_count(count).text);
 	answer_print_instance(&paths->chosen->span, &paths->replay);
-	printf("median: %s, ", units_duration(paths->median->span.dur_ns).text);
-	answer_print_instance(&paths->median->span, &paths->replay);
+	if (has_other_median(paths)) {
+		printf("median: %s, ", units_duration(paths->median->span.dur_ns).text);
+		answer_print_instance(&paths->median->span, &paths->replay);
+	} else if (count > 1) {
+		puts("It is also the median.");
+	}
 	print_parts(paths);
 	print_own_states(paths);
 	print_route(paths);
@@ -137,6 +159,7 @@ static cJSON *part_json(const struct paths *paths, const struct path_part *part)
 	cJSON_AddStringToObject(row, "state", states[part->state].key);
 	json_add_int(row, "ns", part->ns);
 	json_add_int(row, "median_ns", path_time_of(paths->median, part));
+	json_add_int(row, "via_omitted", (int64_t)part->hops_omitted);
 
 	cJSON *via = cJSON_AddArrayToObject(row, "via");
 	for (size_t i = 0; i + 1 < part->route_len; i++)
@@ -147,11 +170,7 @@ static cJSON *part_json(const struct paths *paths, const struct path_part *part)
 static void add_path(struct answer_json *json, const struct paths *paths, const struct path *path,
 		     const char *span_key, const char *parts_key)
 {
-	cJSON *span = cJSON_CreateObject();
-
-	json_add_str(span, "name", str_from(span_name));
-	answer_add_instance(span, &path->span, &paths->replay);
-
+	cJSON *span = answer_instance(&path->span, &paths->replay);
 	cJSON *own = cJSON_AddObjectToObject(span, "states_ns");
 	for (size_t i = 0; i < PATH_STATE_COUNT; i++) {
 		if (path->own_ns[i])

@@ -22,15 +22,19 @@ static int64_t top = -1;
 static void list_caveats(struct report *report)
 {
 	const struct replay *replay = &report->stats.replay;
-	const struct filter *filter = report->filter;
 
 	if (replay->counts.lost)
 		ARRAY_PUSH(report->caveats,
 			   "Lost events are missing from the figures, and their "
 			   "time counts as the self time of the spans around them.");
-	if (replay->counts.overwritten || filter->last_ns || filter->since_ns || filter->from_ns)
-		ARRAY_PUSH(report->caveats, "A span that began before the first event here counts "
-					    "whole, with that earlier part as its self time.");
+	if (replay->counts.overwritten)
+		ARRAY_PUSH(
+			report->caveats,
+			"The time of overwritten spans counts as the self time of the spans around them.");
+	if (replay->start_ns < replay->from_ns)
+		ARRAY_PUSH(
+			report->caveats,
+			"Spans that began before the window have their whole duration, but self time only within it.");
 	if (replay->repairs[REPAIR_STRAY_END])
 		ARRAY_PUSH(report->caveats, "Spans whose begin is missing are not counted.");
 	if (replay->repairs[REPAIR_TOO_DEEP])

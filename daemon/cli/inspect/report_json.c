@@ -41,15 +41,6 @@ static cJSON *span_row(struct name_stats *span)
 	return row;
 }
 
-static cJSON *instance_row(const struct slow_span *slow, const struct stats *stats)
-{
-	cJSON *row = cJSON_CreateObject();
-
-	json_add_str(row, "name", lexicon_text(&stats->names, slow->name));
-	answer_add_instance(row, &slow->span, &stats->replay);
-	return row;
-}
-
 static void add_value(cJSON *row, const char *key, long double value)
 {
 	if (fabsl(value) <= INT64_MAX && value == truncl(value))
@@ -66,7 +57,8 @@ static cJSON *counter_row(const struct counter_stats *counter)
 	json_add_str(row, "name", track->name);
 	json_add_str(row, "unit", track->unit);
 	answer_add_place(row, track->parent ? track->parent
-					    : &(struct track){ .process = track->process });
+					    : &(struct track){ .kind = TRACK_PROCESS,
+							       .process = track->process });
 	json_add_int(row, "count", counter->count);
 	add_value(row, "min", counter->min);
 	add_value(row, "mean", counter->sum / counter->count);
@@ -90,7 +82,8 @@ static void add_summary(const struct stats *stats, struct answer_json *json)
 	const struct replay *replay = &stats->replay;
 	cJSON *summary = replay_summary(replay), *totals = cJSON_CreateObject();
 
-	json_add_int(totals, "duration_ns", replay->end_ns - replay->start_ns);
+	json_add_int(totals, "from_ns", replay->from_ns - replay->origin_ns);
+	json_add_int(totals, "duration_ns", stats_window_ns(stats));
 	json_add_int(totals, "spans", stats->span_count);
 	json_add_int(totals, "span_names", stats->spans.len);
 	json_add_int(totals, "kernel_span_names", stats->kernel_spans.len);
@@ -125,7 +118,8 @@ void report_add_json(const struct report *report, struct answer_json *json)
 	add_spans(json, "kernel_spans", &stats->kernel_spans, report->rows);
 	answer_json_list(json, "slowest");
 	for (size_t i = 0; i < stats->slowest.spans.len; i++)
-		answer_json_row(json, instance_row(&stats->slowest.spans.items[i], stats));
+		answer_json_row(
+			json, answer_instance(&stats->slowest.spans.items[i].span, &stats->replay));
 	answer_json_list(json, "counters");
 	for (size_t i = 0; i < MIN(stats->counters.len, report->rows); i++)
 		answer_json_row(json, counter_row(stats->counters.items[i]));

@@ -58,7 +58,7 @@ static void print_summary(const struct report *report)
 	const struct replay *replay = &report->stats.replay;
 
 	print_count("", report->stats.span_count, "span", "spans");
-	printf(" in %s", units_duration(replay->end_ns - replay->start_ns).text);
+	printf(" in %s", units_duration(stats_window_ns(&report->stats)).text);
 	print_count(", from ", replay->threads, "thread", "threads");
 	print_count(" in ", replay->processes, "process", "processes");
 	printf("\nEvents: %s kept, %s overwritten, %s lost\n",
@@ -119,7 +119,7 @@ static void print_slowest(const struct report *report)
 		const struct slow_span *slow = &stats->slowest.spans.items[i];
 
 		printf("%11s  %s ", units_duration(slow->span.dur_ns).text,
-		       TEXT_SAFE(lexicon_text(&stats->names, slow->name)));
+		       TEXT_SAFE(buf_str(&slow->span.name)));
 		answer_print_instance(&slow->span, &stats->replay);
 	}
 }

@@ -176,7 +176,8 @@ static void add_member(cJSON *row, const char *key, sqlite3_stmt *statement, int
 		       struct buf *scratch)
 {
 	int type = sqlite3_column_type(statement, column);
-	int64_t integer = sqlite3_column_int64(statement, column);
+	/* Once SQLite has converted a value, what it says of its type is undefined. */
+	int64_t integer = type == SQLITE_INTEGER ? sqlite3_column_int64(statement, column) : 0;
 	bool is_real = type == SQLITE_FLOAT && isfinite(sqlite3_column_double(statement, column));
 	struct str value = value_of(statement, column, scratch);
 

@@ -55,7 +55,7 @@ static int find_start(struct replay *replay, int64_t *offsets_ns)
 
 static void set_window(struct plan *plan, const struct filter *filter)
 {
-	const struct replay *replay = plan->replay;
+	struct replay *replay = plan->replay;
 	int64_t from_ns = time_add(replay->start_ns, MAX(filter->from_ns, 0));
 	int64_t to_ns = filter->to_ns ? time_add(replay->start_ns, filter->to_ns) : TIME_LIMIT;
 
@@ -65,7 +65,8 @@ static void set_window(struct plan *plan, const struct filter *filter)
 		from_ns = MAX(from_ns, time_add(filter->since_ns, -replay->wall_offset_ns));
 	if (filter->until_ns)
 		to_ns = MIN(to_ns, time_add(filter->until_ns, -replay->wall_offset_ns));
-	plan->from_ns = from_ns;
+	replay->origin_ns = replay->start_ns;
+	replay->from_ns = plan->from_ns = from_ns;
 	plan->to_ns = to_ns;
 }
 

@@ -33,6 +33,8 @@ struct replay {
 	/* No event is outside these. `start_ns` is at least 0. `end_ns` is final only at finish().
 	 */
 	int64_t start_ns, end_ns;
+	int64_t origin_ns;	/* the whole trace's start, which a filter's times count from */
+	int64_t from_ns;	/* the window's start: only spans that reach into it are earlier */
 	int64_t wall_offset_ns; /* Unix time = an event's time + this */
 	bool has_wall_clock;
 	/* Final at finish(). */
