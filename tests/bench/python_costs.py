@@ -1,22 +1,24 @@
 """Prints what Python code costs, in ns of CPU time, as JSON. For bench_python.py.
 
-Usage: python_costs.py spans|calls
+Usage: python_costs.py spans|calls|profiled
 """
 
+import importlib
 import json
 import sys
 import time
 import timeit
 
 ROUNDS, SPANS, DEPTH, CALLS = 15, 100_000, 21, 35_421
-SETUP = "import threading, weft\nlock = threading.Lock()\ndef bare(name): pass"
-SETUP += "\nready = weft.span('unused', _level='debug')"
+SETUP = "import python_floor, threading, weft\nlock = threading.Lock()\ndef bare(name): pass"
+SETUP += "\ndecorated = weft.span(bare)"
 STATEMENTS = {
     "loop": "pass",
     "call": "bare('work')",
     "lock": "with lock: pass",
     "span": "with weft.span('work'): pass",
-    "with": "with ready: pass",
+    "floor": "with python_floor.span('work'): pass",
+    "decorated": "decorated('work')",
     "instant": "weft.instant('mark')",
     "arguments": "with weft.span('load', path='a.png', size=3): pass",
 }
@@ -40,4 +42,6 @@ def calls() -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "profiled":
+        importlib.import_module("python_floor").profile()
     print(json.dumps(spans() if sys.argv[1] == "spans" else calls()))

@@ -164,6 +164,82 @@ def test_decorators_keep_the_function_and_note_exceptions(weft):
     assert "GeneratorExit" not in str(trace)
 
 
+def test_a_decorated_function_takes_its_arguments_as_before(weft):
+    source = """
+        import functools, inspect, pickle, weft
+        def every(a, b=2, /, c=3, *rest, d, e=5, **others): return a, b, c, rest, d, e, others
+        def named(*, function, wrapper=1): return function, wrapper
+        def clashing(_weft_function, é=0): return _weft_function, é
+        def captured(a, b=[]): return (lambda: (a, b))()
+        def outcome(function, args, keywords):
+            try: return function(*args, **keywords)
+            except TypeError as error: return str(error)
+        for function in every, named, clashing, captured, lambda: 1, functools.partial(every, 1):
+            traced = weft.span("f")(function)
+            assert inspect.isfunction(traced)
+            assert inspect.signature(traced) == inspect.signature(function)
+            for count in range(6):
+                for keys in "", "d", "a d", "c d e x", "function", "é":
+                    given = range(count), dict.fromkeys(keys.split(), 9)
+                    assert outcome(traced, *given) == outcome(function, *given)
+        @weft.span
+        def pickled(): pass
+        assert pickle.loads(pickle.dumps(pickled)) is pickled
+    """
+    assert len(events(record(weft, source), "X", "f")) > 20
+    weft.call(*python("program.py"))
+
+
+def test_a_span_made_while_off_is_recorded_once_it_is_on(weft):
+    weft.daemon("--paused")
+    weft.call(*python(write(weft, """
+        import functools, subprocess, weft
+        db, kept, cached = weft.Category("db"), [], functools.lru_cache(weft.span)
+        def work(n):
+            with weft.span("bare"), db.span("method"), weft.span("keywords", n=n): pass
+            with weft.span("named") as span: kept.append(span)
+            kept.append(weft.span("stored"))
+            with cached(f"cached {n}"): pass
+            try:
+                with weft.span("raises"): raise KeyError
+            except KeyError: return True
+        assert all(map(work, range(200)))
+        subprocess.run(["weft", "start"], check=True)
+        with kept[-1], kept[-2]: work(199)
+    """)))
+    assert sorted(e["name"] for e in events(weft.dump(), "X")) == [
+        "bare", "cached 199", "keywords", "method", "named", "named", "raises", "stored",
+    ]
+
+
+def test_a_span_that_is_off_makes_no_object(weft):
+    done = weft.call(*python(write(weft, """
+        import sys, weft
+        name, db = "".join("a name"), weft.Category("db")
+        def holders():
+            with weft.span(name), db.span(name): return sys.getrefcount(name)
+        counts = [holders() for _ in range(200)]
+        print(counts[0] - counts[-1])
+    """)))
+    assert done.stdout == "2\n"
+
+
+@pytest.mark.parametrize("first", ["", "import weft"])
+def test_a_subinterpreter_is_refused_and_the_main_one_still_works(weft, first):
+    if weft.call(*python("-c", "import _testcapi"), status=None).returncode:
+        pytest.skip("this Python has no _testcapi, to start a subinterpreter with")
+    trace = record(weft, f"""
+        {first}
+        import _testcapi
+        _testcapi.run_in_subinterp(
+            "try: import weft\\n"
+            "except ImportError as error: open('said', 'w').write(str(error))")
+        import weft
+        weft.instant("main")
+    """)
+    assert "main interpreter" in (weft.tmp / "said").read_text() and events(trace, "i", "main")
+
+
 def test_spans_of_tasks_never_cross(weft):
     record(weft, """
         import asyncio, contextlib, weft

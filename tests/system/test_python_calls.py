@@ -47,6 +47,56 @@ def test_calls_generators_and_coroutines_nest(weft):
     assert not [e for e in events(trace, "X") if e.get("args")] and "repair" not in done.stderr
 
 
+def test_c_functions_are_named_and_end_however_they_are_called(weft):
+    trace_calls(weft, write(weft, """
+        import collections
+        class Items(list): pass
+        def after(): pass
+        def main():
+            items = Items()
+            items.append(1), list.append(items, 2), (bound := items.append)(3), items.append(*[4])
+            for fails in "int.from_bytes()", "list.pop([])", "list.pop(1)", "divmod(1, 0)":
+                try: eval(fails)
+                except Exception: after()
+            collections.OrderedDict.fromkeys("a"), sorted([1], key=lambda x: after())
+        main()
+    """))
+    found = parents(weft)
+    assert found.count(("list.append", "main")) == 4 and found.count(("after", "main")) == 4
+    assert {("OrderedDict.fromkeys", "main"), ("main.<locals>.<lambda>", "sorted")} <= set(found)
+
+
+def test_calls_are_traced_again_after_another_profiler(weft):
+    trace, _ = trace_calls(weft, write(weft, """
+        import sys
+        def work(): pass
+        before = sys.getprofile()
+        sys.setprofile(lambda *_: None)
+        sys.setprofile(before)
+        work(), work()
+    """))
+    assert events(trace, "X", "work")
+
+
+def test_a_program_ends_cleanly_while_threads_and_finalisers_still_run(weft):
+    trace, done = trace_calls(weft, write(weft, """
+        import atexit, os, threading, time, weft
+        class Late:
+            def __del__(self, span=weft.span, write=os.write):
+                with span("late", value=[1]): write(1, b"late")
+        def spin():
+            while True:
+                with weft.span("spin"): time.sleep(0.001)
+        def leaving(): pass
+        os.late = Late()
+        threading.local().late = Late()
+        atexit.register(leaving)
+        threading.Thread(target=spin, daemon=True).start()
+    """))
+    assert events(trace, "X", "leaving") and "Exception" not in done.stderr
+    assert len(events(trace, "X", "late")) == done.stdout.count("late") > 0
+
+
 def test_c_code_still_shares_the_chain(weft):
     trace, _ = trace_calls(weft, write(weft, f"""
         import ctypes, weft

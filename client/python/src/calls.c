@@ -1,9 +1,8 @@
-/* calls.c - a span for every call on a thread, as the interpreter's profile function.
+/* calls.c - a span for every call: through sys.monitoring, or before 3.12 as the profile function.
  * A generator or coroutine is called each time that it resumes, so these always nest. */
-#include "module.h"
+#include "frame.h"
 
 #if PY_VERSION_HEX < 0x030c0000
-#include <internal/pycore_frame.h>
 #define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
 #define PyUnstable_Code_GetExtra _PyCode_GetExtra
 #define PyUnstable_Code_SetExtra _PyCode_SetExtra
@@ -114,27 +113,31 @@ static COLD struct function *find_python(PyCodeObject *code)
 	return recent[slot_of(code, RECENT)] = extra;
 }
 
-FAST struct function *python_function(PyFrameObject *frame)
+FAST struct function *python_function(PyCodeObject *code)
 {
-#if PY_VERSION_HEX < 0x030c0000
-	PyCodeObject *code = frame->f_frame->f_code;
-#else
-	PyCodeObject *code = PyFrame_GetCode(frame);
-
-	Py_DECREF(code);
-#endif
 	struct function *function = recent[slot_of(code, RECENT)];
 
 	return LIKELY(function && function->identity == code) ? function : find_python(code);
 }
 
-/* The names are compared because some extensions free a definition and reuse its memory. */
-static __attribute__((noinline)) struct function *builtin_function(PyObject *callable)
+/* NULL for anything but a C function, bound or not. */
+FAST const PyMethodDef *definition_of(PyObject *callable)
 {
-	if (!PyCFunction_Check(callable))
+	if (PyFunction_Check(callable))
+		return NULL;
+	if (Py_IS_TYPE(callable, &PyMethodDescr_Type))
+		return ((PyMethodDescrObject *)callable)->d_method;
+	return PyCFunction_Check(callable) ? ((PyCFunctionObject *)callable)->m_ml : NULL;
+}
+
+/* The names are compared because some extensions free a definition and reuse its memory. */
+static struct function *builtin_function(PyObject *callable)
+{
+	const PyMethodDef *definition = definition_of(callable);
+
+	if (!definition)
 		return NULL;
 
-	const PyMethodDef *definition = ((PyCFunctionObject *)callable)->m_ml;
 	struct function **slot = &builtins[slot_of(definition, BUILTINS)];
 
 	if (UNLIKELY(!*slot || (*slot)->identity != definition ||
@@ -216,34 +219,41 @@ FAST void pop(struct stack *stack, const void *frame, const void *builtin)
 		unwind(stack, frame, builtin);
 }
 
-FAST void enter_python(struct stack *stack, PyFrameObject *frame)
+FAST void enter_python(struct stack *stack, const void *frame, PyCodeObject *code)
 {
-	struct function *function = weft_site_on(&python_calls) ? python_function(frame) : NULL;
+	struct function *function = weft_site_on(&python_calls) ? python_function(code) : NULL;
 
 	push(stack, &python_calls, function, frame, NULL);
 }
 
-static int profile(PyObject *object, PyFrameObject *frame, int what, PyObject *argument)
+static __attribute__((noinline)) void enter_builtin(struct stack *stack, const void *frame,
+						    PyObject *callable)
 {
-	struct stack *stack = (struct stack *)object;
+	struct function *function =
+		weft_site_on(&builtin_calls) ? builtin_function(callable) : NULL;
 
-	if (what == PyTrace_CALL)
-		enter_python(stack, frame);
-	else if (what == PyTrace_RETURN)
-		pop(stack, frame, NULL);
-	else if (what == PyTrace_C_CALL)
-		push(stack, &builtin_calls,
-		     weft_site_on(&builtin_calls) ? builtin_function(argument) : NULL, frame,
-		     frame);
-	else
-		pop(stack, frame, frame);
-	return 0;
+	push(stack, &builtin_calls, function, frame, frame);
 }
 
 static void stack_free(struct stack *stack)
 {
 	free(stack->calls);
 	PyObject_Free(stack);
+}
+
+#if PY_VERSION_HEX < 0x030c0000
+
+static int profile(PyObject *object, PyFrameObject *frame, int what, PyObject *argument)
+{
+	struct stack *stack = (struct stack *)object;
+
+	if (what == PyTrace_CALL)
+		enter_python(stack, frame, frame->f_frame->f_code);
+	else if (what == PyTrace_C_CALL)
+		enter_builtin(stack, frame, argument);
+	else
+		pop(stack, frame, what == PyTrace_RETURN ? NULL : frame);
+	return 0;
 }
 
 /* Puts back the profile function, when a program restores what sys.getprofile() gave it. */
@@ -275,12 +285,81 @@ static PyObject *trace_calls(PyObject *Py_UNUSED(module), PyObject *args)
 	calls_traced = true;
 	PyEval_SetProfile(profile, stack);
 	if (frame)
-		enter_python((struct stack *)stack, (PyFrameObject *)frame);
+		profile(stack, (PyFrameObject *)frame, PyTrace_CALL, NULL);
 	Py_DECREF(stack);
 	Py_RETURN_NONE;
 }
 
 PyMethodDef calls_functions[] = { { "trace_calls", trace_calls, METH_VARARGS }, { 0 } };
+
+#else
+
+/* The stack of the thread that made the latest call. */
+static const PyThreadState *latest_thread;
+static struct stack *latest_stack;
+
+static void forget_stack(struct stack *stack)
+{
+	if (stack == latest_stack)
+		latest_thread = NULL;
+	stack_free(stack);
+}
+
+static PyTypeObject stack_type = {
+	PyVarObject_HEAD_INIT(NULL, 0).tp_name = "weft._weft.Stack",
+	.tp_basicsize = sizeof(struct stack),
+	.tp_dealloc = (destructor)forget_stack,
+};
+
+/* A thread's stack lives in its dict, and so ends with it. NULL if memory has run out. */
+static __attribute__((noinline)) struct stack *find_stack(const PyThreadState *thread)
+{
+	PyObject *dict = PyThreadState_GetDict(), *key = (PyObject *)&stack_type;
+	PyObject *stack = dict ? PyDict_GetItem(dict, key) : NULL;
+
+	if (dict && !stack) {
+		PyObject *made = PyType_GenericAlloc(&stack_type, 0);
+
+		stack = made ? PyDict_SetDefault(dict, key, made) : NULL;
+		Py_XDECREF(made);
+		PyErr_Clear();
+	}
+	latest_thread = stack ? thread : NULL;
+	return latest_stack = (struct stack *)stack;
+}
+
+/* sys.monitoring gives each callback the code, an offset and then any callable. */
+#define CALLBACK(name, applies, action)                                                            \
+	static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *args, size_t flags,      \
+			      PyObject *Py_UNUSED(keys))                                           \
+	{                                                                                          \
+		Py_ssize_t count = PyVectorcall_NARGS(flags);                                      \
+		if (!(applies))                                                                    \
+			Py_RETURN_NONE;                                                            \
+		const PyThreadState *thread = PyThreadState_GetUnchecked();                        \
+		const void *frame = frame_running(thread);                                         \
+		struct stack *stack = thread == latest_thread ? latest_stack : find_stack(thread); \
+		if (stack)                                                                         \
+			(action);                                                                  \
+		Py_RETURN_NONE;                                                                    \
+	}
+
+CALLBACK(on_start, count &&PyCode_Check(args[0]), enter_python(stack, frame, (void *)args[0]))
+CALLBACK(on_return, count &&PyCode_Check(args[0]), pop(stack, frame, NULL))
+CALLBACK(on_call, count > 2 && definition_of(args[2]), enter_builtin(stack, frame, args[2]))
+CALLBACK(on_call_end, count > 2 && definition_of(args[2]), pop(stack, frame, frame))
+
+/* Returns the callbacks for _calls.py to register. */
+static PyObject *call_monitors(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	calls_traced = true;
+	return Py_BuildValue("NNNN", module_callable(on_start), module_callable(on_return),
+			     module_callable(on_call), module_callable(on_call_end));
+}
+
+PyMethodDef calls_functions[] = { { "call_monitors", call_monitors, METH_NOARGS }, { 0 } };
+
+#endif
 
 int calls_setup(void)
 {

@@ -36,14 +36,19 @@ static struct membership *current(void)
 		       : NULL;
 }
 
-void chain_borrow(struct loan *loan)
+bool chain_is_foreign(void)
 {
 	const struct membership *membership = current();
 
-	if (!membership || membership == installed)
+	return membership && membership != installed;
+}
+
+void chain_borrow(struct loan *loan)
+{
+	if (!chain_is_foreign())
 		return;
 	*loan = (struct loan){ true, weft_chain_get() };
-	weft_chain_restore(membership->chain);
+	weft_chain_restore(current()->chain);
 }
 
 static void arrive(struct membership *membership, uint64_t task)
@@ -175,20 +180,19 @@ static PyObject *chain_leave(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 /* For a plain function, which cannot be suspended: the C code that it calls is in its chain too. */
-static PyObject *chain_call(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *chain_call(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+			    PyObject *keys)
 {
-	PyObject *function, *positional, *keywords;
 	const void *installed_before = installed;
 	struct loan loan;
 
-	if (!PyArg_ParseTuple(args, "OO!O!", &function, &PyTuple_Type, &positional, &PyDict_Type,
-			      &keywords))
-		return NULL;
+	if (!count)
+		return PyErr_Format(PyExc_TypeError, "chain_call() needs a function");
 	chain_lend(&loan);
 	if (loan.made)
 		installed = current();
 
-	PyObject *result = PyObject_Call(function, positional, keywords);
+	PyObject *result = PyObject_Vectorcall(args[0], args + 1, (size_t)count - 1, keys);
 	if (loan.made)
 		installed = installed_before;
 	chain_return(&loan);
@@ -198,9 +202,7 @@ static PyObject *chain_call(PyObject *Py_UNUSED(module), PyObject *args)
 /* Is there a chain that the thread does not have, and can it be lent for a whole call? */
 static PyObject *chain_is_lendable(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-	const struct membership *membership = chain_used ? current() : NULL;
-
-	if (!membership || membership == installed)
+	if (!chain_used || !chain_is_foreign())
 		Py_RETURN_FALSE;
 
 	PyObject *in_greenlet = module_ask("in_greenlet", "()");
@@ -239,7 +241,7 @@ PyMethodDef chain_functions[] = {
 	{ "chain_child", chain_child, METH_NOARGS },
 	{ "chain_enter", chain_enter, METH_O },
 	{ "chain_leave", chain_leave, METH_VARARGS },
-	{ "chain_call", chain_call, METH_VARARGS },
+	{ "chain_call", METHOD(chain_call), FAST_KEYWORDS },
 	{ "chain_is_lendable", chain_is_lendable, METH_NOARGS },
 	{ "chain_encode", chain_encode, METH_O },
 	{ "chain_decode", chain_decode, METH_O },

@@ -66,6 +66,29 @@ PyObject *module_ask(const char *function, const char *format, ...)
 	return answer;
 }
 
+struct callable {
+	PyObject_HEAD vectorcallfunc call;
+};
+
+static PyTypeObject callable_type = {
+	PyVarObject_HEAD_INIT(NULL, 0).tp_name = "weft._weft.Callable",
+	.tp_basicsize = sizeof(struct callable),
+	.tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
+	.tp_vectorcall_offset = offsetof(struct callable, call),
+	.tp_call = PyVectorcall_Call,
+};
+
+PyObject *module_callable(vectorcallfunc call)
+{
+	struct callable *callable = PyType_Ready(&callable_type) < 0
+					    ? NULL
+					    : PyObject_New(struct callable, &callable_type);
+
+	if (callable)
+		callable->call = call;
+	return (PyObject *)callable;
+}
+
 static PyObject *with_text(void (*function)(const char *), PyObject *object)
 {
 	struct values values;
@@ -129,7 +152,18 @@ static PyObject *now(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 	return PyLong_FromLongLong(weft_now());
 }
 
+/* The module's state is the process's, and refers to the objects of one interpreter. */
+static PyObject *require_main_interpreter(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	if (PyInterpreterState_Get() == PyInterpreterState_Main())
+		Py_RETURN_NONE;
+	return PyErr_Format(PyExc_ImportError,
+			    "weft works only in the main interpreter (under mod_wsgi, set "
+			    "WSGIApplicationGroup %%{GLOBAL})");
+}
+
 static PyMethodDef functions[] = {
+	{ "require_main_interpreter", require_main_interpreter, METH_NOARGS },
 	{ "thread_name", thread_name, METH_O, "thread_name(name, /)\n--\n\nName this thread." },
 	{ "process_name", process_name, METH_O, "process_name(name, /)\n--\n\nName this process." },
 	{ "trigger", trigger, METH_O,
@@ -156,11 +190,16 @@ PyMODINIT_FUNC PyInit__weft(void);
 
 PyMODINIT_FUNC PyInit__weft(void)
 {
+	PyObject *allowed = require_main_interpreter(NULL, NULL);
+
+	if (!allowed)
+		return NULL;
+	Py_DECREF(allowed);
 	support = PyImport_ImportModule("weft._support");
 
 	PyObject *module = support ? PyModule_Create(&definition) : NULL;
 	if (!module || category_setup() < 0 || events_setup() < 0 || span_setup() < 0 ||
-	    place_setup() < 0 || chain_setup() < 0 || calls_setup() < 0 ||
+	    idle_setup() < 0 || place_setup() < 0 || chain_setup() < 0 || calls_setup() < 0 ||
 	    PyModule_AddType(module, &category_type) < 0 ||
 	    PyModule_AddType(module, &span_type) < 0 || PyModule_AddType(module, &track_type) < 0 ||
 	    PyModule_AddFunctions(module, events_functions) < 0 ||

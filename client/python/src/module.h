@@ -2,6 +2,7 @@
 #pragma once
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stddef.h>
 #include <weft.h>
 
 #pragma GCC visibility push(hidden)
@@ -23,6 +24,9 @@ extern unsigned module_forks;
 
 /* Calls a function of weft._support, untraced. Returns NULL, with no exception set, if it fails. */
 PyObject *module_ask(const char *function, const char *format, ...);
+
+/* A function with none of a built-in's checks around its call, such as of recursion. */
+PyObject *module_callable(vectorcallfunc call);
 
 /* values.c */
 
@@ -124,6 +128,12 @@ int events_setup(void);
 /* Raises if it is no Track. */
 weft_track *track_of(PyObject *object);
 
+/* idle.c */
+
+extern PyObject *idle_span;
+
+int idle_setup(void);
+
 /* span.c */
 
 extern PyTypeObject span_type;
@@ -205,6 +215,8 @@ extern PyMethodDef chain_functions[];
 extern bool chain_used;
 
 int chain_setup(void);
+/* Is the running context in a chain that the thread does not have? */
+bool chain_is_foreign(void);
 void chain_borrow(struct loan *loan);
 /* Ends the arrow of the context's chain at the span that has just begun, if none has taken it. */
 void chain_arrive(uint64_t task);

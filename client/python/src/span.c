@@ -1,5 +1,5 @@
 /* span.c - weft.Span: a context manager, an async one and a decorator. */
-#include "module.h"
+#include "frame.h"
 
 #define SPARE_MAX 64
 
@@ -86,6 +86,12 @@ static PyObject *decorate(PyObject *self, PyObject *function)
 	return wrapper;
 }
 
+/* Any other span may be kept, and entered once its category is on. */
+static inline bool is_needless(struct category *category)
+{
+	return !weft_site_on(&category->question) && frame_feeds_bare_with();
+}
+
 static __attribute__((noinline)) PyObject *
 create_in_full(struct category *self, PyObject *const *args, Py_ssize_t count, PyObject *keys)
 {
@@ -100,6 +106,11 @@ create_in_full(struct category *self, PyObject *const *args, Py_ssize_t count, P
 		return NULL;
 
 	PyObject *name = count && args[0] != Py_None ? args[0] : NULL;
+	if (keys && name && PyUnicode_CheckExact(name) && is_needless(category)) {
+		Py_DECREF(category);
+		return Py_NewRef(idle_span);
+	}
+
 	bool is_bare = name && !PyUnicode_Check(name) &&
 		       (PyCallable_Check(name) || Py_IS_TYPE(name, &PyClassMethod_Type));
 	PyObject *span =
@@ -113,9 +124,11 @@ create_in_full(struct category *self, PyObject *const *args, Py_ssize_t count, P
 PyObject *span_create(struct category *self, PyObject *const *args, Py_ssize_t count,
 		      PyObject *keys)
 {
-	if (LIKELY(count == 1 && !keys && PyUnicode_CheckExact(args[0])))
-		return (PyObject *)span_new((struct category *)Py_NewRef(self), args[0]);
-	return create_in_full(self, args, count, keys);
+	if (UNLIKELY(count != 1 || keys || !PyUnicode_CheckExact(args[0])))
+		return create_in_full(self, args, count, keys);
+	if (is_needless(self))
+		return Py_NewRef(idle_span);
+	return (PyObject *)span_new((struct category *)Py_NewRef(self), args[0]);
 }
 
 static void begin_in_task(struct span *self, struct place place, struct values *values)
@@ -328,10 +341,13 @@ static PyObject *span_copy(struct span *self, PyObject *default_name)
 	return with_keywords(copy, self->keys, self->items);
 }
 
-/* If so, a decorated function need not bother with it. */
-static PyObject *span_is_idle(struct span *self, PyObject *Py_UNUSED(nothing))
+/* If so, a decorated function need not bother with it. A call of METH_NOARGS would be slower. */
+static PyObject *span_is_idle(struct span *self, PyObject *const *Py_UNUSED(args),
+			      Py_ssize_t Py_UNUSED(count))
 {
-	return PyBool_FromLong(!chain_used && !weft_site_on(&self->category->question));
+	if (weft_site_on(&self->category->question) || (chain_used && chain_is_foreign()))
+		Py_RETURN_FALSE;
+	Py_RETURN_TRUE;
 }
 
 static int span_traverse(struct span *self, visitproc visit, void *arg)
@@ -378,7 +394,7 @@ static PyMethodDef methods[] = {
 	  "set($self, /, **args)\n--\n\nAdd arguments, which are recorded when the span ends." },
 	{ "__aenter__", METHOD(span_aenter), METH_NOARGS },
 	{ "__aexit__", METHOD(span_aexit), METH_FASTCALL },
-	{ "_is_idle", METHOD(span_is_idle), METH_NOARGS },
+	{ "_is_idle", METHOD(span_is_idle), METH_FASTCALL },
 	{ "_copy", METHOD(span_copy), METH_O },
 	{ 0 },
 };

@@ -7,6 +7,9 @@ A keyword is an argument of the event, but for the options `_category`, `_level`
 `_scope` and `_unit`.
 """
 
+import sys
+
+from . import _weft
 from ._chain import Chain, chain, chain_child, current_chain
 from ._weft import (
     Category,
@@ -21,6 +24,11 @@ from ._weft import (
     thread_name,
     trigger,
 )
+
+# A later interpreter gets a copy of the extension, and does not start it again.
+_weft.require_main_interpreter()
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError("weft needs the GIL (run Python without PYTHON_GIL=0 and -X gil=0)")
 
 _default = Category("python")
 span = _default.span

@@ -8,7 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import BuiltinFunctionType, CodeType
+    from types import CodeType
     from typing import Any
 
 TEXT_MAX = 4100
@@ -148,17 +148,20 @@ def describe_code(code: CodeType) -> tuple[bytes, bytes, int]:
     return _description("" if file.startswith(HERE) else name, file, code.co_firstlineno)
 
 
-def describe_builtin(function: BuiltinFunctionType) -> tuple[bytes, bytes, int]:
-    owner, name = function.__self__, function.__name__
-    module = function.__module__
+def describe_builtin(function: Any) -> tuple[bytes, bytes, int]:
+    name, module = function.__name__, getattr(function, "__module__", None)
     if not module:
-        # The class that defines it, since all its subclasses share one trace point.
-        classes = (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__
-        home = next((c for c in classes if _defines(c, name)), type(owner))
+        home = getattr(function, "__objclass__", None) or _home(function.__self__, name)
         module = "weft" if home.__module__ == "weft" else home.__name__
     if module in ("weft", "weft._weft"):
         return _description("")
     return _description(name if module == "builtins" else f"{module}.{name}")
+
+
+def _home(owner: object, name: str) -> type:
+    """The class that defines a method, since all its subclasses share one trace point."""
+    classes = (owner.__mro__ if isinstance(owner, type) else ()) + type(owner).__mro__
+    return next((c for c in classes if _defines(c, name)), type(owner))
 
 
 def _defines(cls: type, name: str) -> bool:

@@ -32,8 +32,8 @@ def start() -> None:
     except (ImportError, SyntaxError) as error:
         for name in [name for name in sys.modules if name.partition(".")[0] == "weft"]:
             del sys.modules[name]
-        print(f"weft: {sys.executable} is not traced: weft was built for another version of "
-              f"Python ({error})", file=sys.stderr)
+        print(f"weft: not tracing {sys.executable}, which cannot load this build of the module: "
+              f"{error}", file=sys.stderr)
 
 
 try:
