@@ -138,6 +138,24 @@ def test_arrows_async_spans_and_counters_reach_perfetto(weft):
     assert scopes == [["host", "track"], ["process", "process_track"]]
 
 
+def test_an_anchor_for_a_flow_at_a_spans_end_keeps_the_order_of_time(weft):
+    trace_events = []
+    for ts in range(0, 30000, 10):  # enough that the output is flushed at every point
+        trace_events += [
+            event("X", "sender", ts, dur=2),
+            event("s", "rpc", ts + 1, id=ts),
+            event("X", "receiver", ts, pid=2, dur=5),
+            event("X", "done already", ts + 1, pid=2, dur=1),
+            event("X", "bystander", ts + 5, pid=3, dur=1),
+            event("f", "rpc", ts + 5, pid=2, id=ts, bp="e"),
+        ]
+    written = [e for e in write(weft, trace_events)["traceEvents"] if e["ph"] != "M"]
+    times = [e["ts"] for e in written]
+    assert times == sorted(times) and sum(e["ph"] == "E" for e in written) == 3000
+    ends = "select name, count(*) from flow join slice s on s.id = slice_in group by 1"
+    assert perfetto(weft.tmp / "out.json", ends) == [[["receiver", "3000"]]]
+
+
 def test_nesting_within_one_nanosecond_reads_back(weft):
     steps = "B:outer B:empty B:deeper E:deeper E:empty B:last E:last E:outer B:next E:next"
     write(weft, [event(*step.split(":"), ts=min(i, 1)) for i, step in enumerate(steps.split())])

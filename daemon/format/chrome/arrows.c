@@ -4,7 +4,6 @@
 
 /* Both ends of an arrow must carry the same label, so it waits here for its IN. */
 struct arrow {
-
 	size_t label_len;
 	char label[];
 };
@@ -14,6 +13,24 @@ static void write_anchor(struct chrome_sink *self, char phase, struct str place,
 	chrome_start_event(self, phase, STR("\"cat\":\"weft\",\"name\":\"flow anchor\""), place,
 			   ts_ns);
 	CHROME_ADD(self->out, CHROME_DERIVED "},\n");
+}
+
+/* Writes an anchor 1 ns ago, and moves it to its place before all the events of this time. */
+static void write_earlier_anchor(struct chrome_sink *self, struct str place)
+{
+	struct buf *out = self->out;
+	size_t end = out->len;
+
+	if (self->now_at == SIZE_MAX)
+		return;
+	write_anchor(self, 'E', place, self->now_ns - 1);
+
+	size_t len = out->len - end;
+	self->scratch.len = 0;
+	buf_add(&self->scratch, out->data + end, len);
+	memmove(out->data + self->now_at + len, out->data + self->now_at, end - self->now_at);
+	memcpy(out->data + self->now_at, self->scratch.data, len);
+	self->now_at += len;
 }
 
 /* A flow event cannot bind to an async span, so it gets an instant on that span's thread. */
@@ -50,13 +67,15 @@ static struct str bind_to_span(struct chrome_sink *self, const struct event *eve
 	const struct chrome_open_span *span = &row->open.items[row->open.len - 1];
 	struct str place =
 		span->is_overhead ? chrome_move_to_overhead(self, event->track) : row->place;
-	bool at_end = event->ts_ns == span->end_ns && span->end_ns > span->begin_ns;
 
+	if (!row->slice_ended || span->end_ns == span->begin_ns)
+		return place;
 	/* At the span's very end, the anchor would close that too. */
-	if (row->slice_ended && span->end_ns > span->begin_ns) {
-		write_anchor(self, 'E', place, event->ts_ns - at_end);
-		row->slice_ended = false;
-	}
+	if (event->ts_ns == span->end_ns)
+		write_earlier_anchor(self, place);
+	else
+		write_anchor(self, 'E', place, event->ts_ns);
+	row->slice_ended = false;
 	return place;
 }
 

@@ -17,6 +17,9 @@ struct chrome_sink {
 	struct map arrows; /* those that wait for their IN; free() each */
 	struct systrace_printer printer;
 	bool has_kernel_text;
+	/* The latest time, and where its first event is in `out`; SIZE_MAX if that was flushed. */
+	int64_t now_ns;
+	size_t now_at;
 	struct buf extra; /* the members of the current event's "weft" object */
 	struct buf scratch, quoted;
 };

@@ -219,14 +219,30 @@ static int write_kernel(struct chrome_sink *self, const struct event *event)
 	systrace_print_kernel(&self->printer, &self->scratch, event,
 			      (int64_t)chrome_file_time(self, event->ts_ns));
 
-	int r = chrome_envelope_add_kernel(&self->envelope, buf_str(&self->scratch));
-	return r < 0 ? r : writer_done(self->writer);
+	return chrome_envelope_add_kernel(&self->envelope, buf_str(&self->scratch));
+}
+
+/* The events of one time stay in the buffer, so that a flow's anchor can still go before them. */
+static inline int advance(struct chrome_sink *self, int64_t ts_ns)
+{
+	bool is_new = ts_ns != self->now_ns;
+
+	if (!is_new && self->out->len < 2 * WRITER_FLUSH_BYTES)
+		return 0;
+
+	int r = writer_done(self->writer);
+	self->now_ns = ts_ns;
+	self->now_at = is_new ? self->out->len : SIZE_MAX;
+	return r;
 }
 
 static int write_event(struct sink *sink, const struct event *event)
 {
 	struct chrome_sink *self = self_of(sink);
+	int r = advance(self, event->ts_ns);
 
+	if (UNLIKELY(r < 0))
+		return r;
 	switch (event->kind) {
 	case EVENT_BEGIN:
 	case EVENT_END:
@@ -258,7 +274,7 @@ static int write_event(struct sink *sink, const struct event *event)
 	default:
 		return write_kernel(self, event);
 	}
-	return writer_done(self->writer);
+	return 0;
 }
 
 static int start(struct sink *sink, const struct replay *replay)
@@ -310,6 +326,7 @@ struct sink *chrome_new_sink(struct writer *writer)
 				    .finish = finish,
 				    .free = free_sink };
 	self->writer = writer;
+	self->now_ns = -1;
 	self->out = self->descriptions.out = &writer->buf;
 	return &self->sink;
 }
