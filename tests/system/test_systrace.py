@@ -3,11 +3,12 @@
 import gzip
 import json
 import re
+import subprocess
 import zlib
 
 import pytest
 from ftrace import KERNEL, REQUEST, line, mark, rows, save
-from harness import SOURCE, perfetto
+from harness import PROGRAMS, SOURCE, perfetto
 
 SLICES = "select ts, dur, name, category, depth, pid, tid from slice order by ts, depth, name"
 CONTENTS = [
@@ -207,17 +208,45 @@ def test_users_text_forges_no_line_or_field(weft):
     assert perfetto(weft.tmp / "out.txt", "select count(*) from slice where dur > 0") == [[["16"]]]
 
 
-def test_the_writer_says_what_it_could_not_hold(weft):
-    at = {"pid": 1, "tid": 1, "cat": "c", "name": "n"}
+def test_every_arrow_reads_back_and_instants_are_told(weft):
+    def at(phase, name, ts, pid=1, **more):
+        return {"pid": pid, "tid": pid, "cat": "c", "ph": phase, "name": name, "ts": ts, **more}
+
     events = [
-        {**at, "ph": "X", "ts": 1, "dur": 9, "bind_id": 1, "flow_out": True},
-        {**at, "ph": "X", "ts": 20, "dur": 9, "bind_id": 1, "flow_in": True},
-        {**at, "ph": "i", "ts": 30},
+        at("X", "sender", 1, dur=9, args={"chain_id": "a", "span_id": "1"}),
+        at("s", "rpc", 3, id=1, args={"n": 4}),
+        at("X", "receiver", 2, pid=2, dur=9),
+        at("f", "rpc", 5, pid=2, id=1, bp="e"),
+        at("s", "bare", 20, id=2),
+        at("f", "bare", 21, pid=2, id=2, bp="e"),
+        at("b", "first|#", 30, id=7, bind_id=3, flow_out=True),
+        at("b", "second", 31, id=8, bind_id=3, flow_in=True),
+        at("e", "first|#", 32, id=7),
+        at("e", "second", 33, id=8),
     ]
     (weft.tmp / "in.json").write_text(json.dumps(events))
     told = weft.run("convert", "in.json", "-o", "out.txt", "--max-size", "1M").stderr
-    assert told.count("flow arrows left out: 1; instants written as spans of no length: 1") == 1
-    assert rows(weft, "out.txt", "select dur from slice") == [(9000,), (9000,), (0,)]
+    assert told.count("hold it all: instants written as spans of no length: 2 (") == 1
+    arrows = (
+        "select a.name, b.name from flow join slice a on a.id = slice_out"
+        " join slice b on b.id = slice_in"
+    )
+    expected = [("sender", "receiver"), ("bare", "bare"), ("first|#", "second")]
+    assert rows(weft, "out.txt", arrows) == expected
+    assert rows(weft, "out.txt", SLICES) == rows(weft, "in.json", SLICES)
+    assert perfetto(weft.tmp / "out.txt", "select count(*) from slice") == [[["6"]]]
+
+
+def test_a_random_trace_keeps_all_its_arrows(weft):
+    made = subprocess.check_output([PROGRAMS / "sample", "1", "20000", "20", "30"])
+    (weft.tmp / "in").write_bytes(made)
+    weft.run("convert", "in", "-o", "out.txt")
+    arrows = (
+        "select a.ts, a.dur, a.name, b.ts, b.dur, b.name from flow join slice a on a.id = slice_out"
+        " join slice b on b.id = slice_in order by 1, 2, 3, 4, 5, 6"
+    )
+    before = rows(weft, "in", arrows)
+    assert len(before) > 500 and rows(weft, "out.txt", arrows) == before
 
 
 def test_the_writer_tells_of_nesting_units_and_metadata(weft):

@@ -254,5 +254,7 @@ int import_kernel(struct systrace_parser *parser, const struct line *line, struc
 		if (kind->event[0] == line->event.text[0] &&
 		    str_equal(str_from(kind->event), line->event))
 			return kind->import(parser, line, task, kind);
+	if (str_equal(line->event, STR(LINE_FLOW_EVENT)))
+		return import_flow(parser, line, task);
 	return str_equal(line->event, STR(LINE_NAME_EVENT)) ? LINE_READ : LINE_SKIPPED;
 }

@@ -42,6 +42,11 @@ static struct track *thread_for(struct systrace_parser *parser, struct task *tas
 	return process_thread(input_process(parser->input, marker->pid), marker->pid);
 }
 
+static uint64_t async_key(const struct process *process, struct str scope)
+{
+	return str_hash(scope, process->index);
+}
+
 static void address(struct systrace_parser *parser, const struct marker *marker,
 		    struct event *event)
 {
@@ -55,15 +60,43 @@ static void address(struct systrace_parser *parser, const struct marker *marker,
 	} else if (marker->kind == EVENT_INSTANT && track.len) {
 		event->track = input_track(parser->input, TRACK_VIRTUAL, process, NULL, track);
 	} else if (marker->kind >= EVENT_ASYNC_BEGIN) {
-		event->key = str_hash(marker->scope, process->index);
+		event->key = async_key(process, marker->scope);
 		event->lane = track;
 	}
+}
+
+/* `like` is room for the event's site. */
+static struct event event_of(struct systrace_parser *parser, const struct line *line,
+			     struct task *task, struct marker *marker, struct site *like)
+{
+	struct event event = {
+		.kind = marker->kind,
+		.ts_ns = line->ts_ns,
+		.track = thread_for(parser, task, marker),
+		.chain = marker->has_chain ? &marker->chain : NULL,
+		.id = marker->id,
+	};
+
+	/* The kernel writes markers too, from whatever it interrupted. */
+	if (!event.track->process)
+		event.track = process_thread(input_process(parser->input, marker->pid), 0);
+	take_args(parser, marker, &event);
+	*like = (struct site){
+		.level = marker->level,
+		.category = parser_text(parser, 0, marker->category),
+		.name = parser_text(parser, 1, marker->name),
+	};
+	if (marker->kind != EVENT_END && marker->kind != EVENT_ASYNC_END)
+		event.site = trace_site(parser->input->trace, like);
+	address(parser, marker, &event);
+	return event;
 }
 
 int import_marker(struct systrace_parser *parser, const struct line *line, struct task *task,
 		  struct str payload)
 {
 	struct marker marker;
+	struct site like;
 
 	if (scan_word(&payload, STR(LINE_CLOCK_SYNC))) {
 		sync_clock(parser->input, line, payload);
@@ -72,29 +105,10 @@ int import_marker(struct systrace_parser *parser, const struct line *line, struc
 	if (!marker_parse(payload, &marker))
 		return LINE_SKIPPED;
 
-	struct event event = {
-		.kind = marker.kind,
-		.ts_ns = line->ts_ns,
-		.track = thread_for(parser, task, &marker),
-		.chain = marker.has_chain ? &marker.chain : NULL,
-		.id = marker.id,
-	};
-	/* The kernel writes markers too, from whatever it interrupted. */
-	if (!event.track->process)
-		event.track = process_thread(input_process(parser->input, marker.pid), 0);
-	take_args(parser, &marker, &event);
-
-	struct site like = {
-		.level = marker.level,
-		.category = parser_text(parser, 0, marker.category),
-		.name = parser_text(parser, 1, marker.name),
-	};
-	if (marker.kind != EVENT_END && marker.kind != EVENT_ASYNC_END)
-		event.site = trace_site(parser->input->trace, &like);
-	address(parser, &marker, &event);
-
+	struct event event = event_of(parser, line, task, &marker, &like);
 	int r = input_add(parser->input, &event);
-	if (r < 0 || marker.role == MARKER_ROLE_NONE)
+	/* In weft's own files every arrow has its lines. */
+	if (r < 0 || marker.role == MARKER_ROLE_NONE || parser->has_escapes)
 		return r;
 	event.kind = marker.role == MARKER_ROLE_CLIENT ? EVENT_FLOW_OUT : EVENT_FLOW_IN;
 	event.key = MARKER_FLOW_KEY;
@@ -102,4 +116,46 @@ int import_marker(struct systrace_parser *parser, const struct line *line, struc
 	event.flags = 0;
 	event.args = STR("");
 	return input_add(parser->input, &event);
+}
+
+/* Says that the thread's next flow lies in this async span. */
+static int aim(struct systrace_parser *parser, struct event *flow, uint64_t cookie, struct str name)
+{
+	flow->lane = STR("begun");
+	return input_add(parser->input,
+			 &(struct event){ .kind = EVENT_INSTANT,
+					  .flags = EVENT_ON_LANE | EVENT_AIMS,
+					  .ts_ns = flow->ts_ns,
+					  .track = flow->track,
+					  .site = flow->site,
+					  .key = async_key(flow->track->process, name),
+					  .id = cookie });
+}
+
+int import_flow(struct systrace_parser *parser, const struct line *line, struct task *task)
+{
+	struct str s = line->payload, span_name = { 0 };
+	bool leaves = scan_word(&s, STR("out "));
+	uint64_t id, cookie = 0;
+	struct marker marker;
+	struct site like;
+
+	if (!(leaves || scan_word(&s, STR("in "))) || !scan_unsigned(&s, UINT64_MAX, &id))
+		return LINE_MALFORMED;
+
+	bool is_async = scan_word(&s, STR(" of "));
+	if ((is_async && !scan_unsigned(&s, UINT64_MAX, &cookie)) || !scan_word(&s, STR(" ")))
+		return LINE_MALFORMED;
+	if (is_async)
+		span_name = scan_field(&s, '|');
+	if (!marker_parse(s, &marker) || marker.kind != EVENT_BEGIN)
+		return LINE_MALFORMED;
+
+	struct event flow = event_of(parser, line, task, &marker, &like);
+	flow.kind = leaves ? EVENT_FLOW_OUT : EVENT_FLOW_IN;
+	flow.flags = leaves ? 0 : EVENT_CLOSES_FLOW;
+	flow.id = id;
+
+	int r = is_async ? aim(parser, &flow, cookie, span_name) : 0;
+	return r < 0 ? r : input_add(parser->input, &flow);
 }

@@ -9,6 +9,10 @@
 #define LINE_THREAD "# weft-thread: "	/* pid tid */
 #define LINE_SUMMARY "# weft-summary: " /* JSON */
 
+/* An event that viewers ignore: "out 7 " or "in 7 ", then a begin marker for the flow's name. In an
+ * async span, "of cookie name|" comes before that marker. */
+#define LINE_FLOW_EVENT "weft_flow"
+
 #define LINE_CLOCK_SYNC "trace_event_clock_sync: "
 
 /* "comm-tid (tgid) [cpu] flags seconds: event: payload" */

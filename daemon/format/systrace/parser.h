@@ -64,6 +64,7 @@ void tasks_free(struct systrace_parser *parser);
 /* These add the events of one line. They return its fate, or -errno. */
 int import_marker(struct systrace_parser *parser, const struct line *line, struct task *task,
 		  struct str payload);
+int import_flow(struct systrace_parser *parser, const struct line *line, struct task *task);
 int import_kernel(struct systrace_parser *parser, const struct line *line, struct task *task);
 
 /* Text from a line as it was before weft escaped it. It lasts until `slot` is used again. */
