@@ -21,7 +21,7 @@ PKG_CHECK_MODULES([CJSON], [libcjson])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([YAJL], [yajl])
-PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31])
 PKG_CHECK_MODULES([INIH], [inih])
 dnl Debian's build can take longer lines than inih's own 200 bytes.
 AC_CHECK_DECLS([ini_max_line], [], [], [[#include <ini.h>]])

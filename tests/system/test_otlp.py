@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import ssl
 import subprocess
 import threading
 import time
@@ -118,11 +119,17 @@ class Collector(BaseHTTPRequestHandler):
         pass
 
 
+def accept(server):
+    peer, address = server.socket.accept()
+    return server.tls.wrap_socket(peer, server_side=True) if server.tls else peer, address
+
+
 @pytest.fixture
 def collector(weft):
     if "#define HAVE_CURL" not in (BUILD / "config.h").read_text():
         pytest.skip("built without libcurl")
     server = HTTPServer(("127.0.0.1", 0), Collector)
+    weft.env = {name: value for name, value in weft.env.items() if not name.startswith("OTEL_")}
     server.posts, server.replies = [], []
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.send = lambda *more, **options: weft.run(
@@ -130,6 +137,8 @@ def collector(weft):
     )
     weft.env["no_proxy"] = "*"
     write(weft, [span("a", 1, 1), span("b", 3, 1)])
+    server.tls = None
+    server.get_request = lambda: accept(server)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -140,7 +149,7 @@ def test_every_span_is_posted_once_in_batches(weft, collector):
     write(weft, [span(f"s{i}", 2 * i, 1, pid=1 + i % 3, text="x" * 1000) for i in range(2500)])
     (weft.tmp / "secret").write_bytes(b"\xef\xbb\xbfAuthorization: Bearer t\r\n\r\n")
     assert "sent 2,500 spans" in collector.send("-H", "X-Team: a", "-H", "@secret").stderr
-    assert len(collector.posts) == 3
+    assert len(collector.posts) == 4 and max(len(post[3]) for post in collector.posts) < 2**20
     for i, (_, path, headers, body) in enumerate(collector.posts):
         assert (path, headers["Content-Type"]) == ("/v1/traces", "application/x-protobuf")
         assert (headers["X-Team"], headers["Authorization"]) == ("a", "Bearer t")
@@ -161,6 +170,8 @@ def test_a_busy_or_vanishing_server_gets_the_same_batch_again(collector):
     [
         ((400, {}, message({2: "bad \x1b[2J"})), "status 400: bad \\x1b[2J"),
         ((500, {}, b"<html>"), "status 500 ("),
+        ((200, {"Content-Type": "text/HTML; charset=utf-8"}, b"<p>Log in"), "200: a web page"),
+        ((413, {}, b""), "requests of 1 MiB"),
         ((401, {}, b""), "--header"),
         ((307, {"Location": "/elsewhere"}, b""), "status 307"),
         ((503, {"Retry-After": 3600}, b""), "try again later"),
@@ -176,6 +187,62 @@ def test_a_path_is_kept_and_a_password_is_not_printed(collector):
     collector.url = collector.url.replace("//", "//me:hunter2@") + "/custom?key=hunter2"
     assert "hunter2" not in collector.send().stderr
     assert collector.posts[0][1] == "/custom?key=hunter2"
+
+
+def test_the_environment_names_a_collector_whose_token_goes_to_no_other(weft, collector):
+    assert "--endpoint" in weft.run("send", "in.json", status=2).stderr
+    weft.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"{collector.url}/base/"
+    weft.env["OTEL_EXPORTER_OTLP_HEADERS"] = "Authorization=Basic%20YQ==, X-Team = a%2Cb,"
+    weft.run("send", "in.json")
+    collector.send()
+    weft.env["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = collector.url
+    weft.run("send", "in.json")
+    assert [(p[1], p[2]["Authorization"], p[2]["X-Team"]) for p in collector.posts] == [
+        ("/base/v1/traces", "Basic YQ==", "a,b"),
+        ("/v1/traces", None, None),
+        ("/", "Basic YQ==", "a,b"),
+    ]
+    for headers in ("token", "a=b%0D%0AHost: c", "a=b%00"):
+        weft.env["OTEL_EXPORTER_OTLP_TRACES_HEADERS"] = headers
+        assert "malformed" in weft.run("send", "in.json", status=2).stderr
+    weft.env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
+    assert "gRPC" in weft.run("send", "in.json", status=2).stderr and len(collector.posts) == 3
+
+
+def certify(weft, name, *options):
+    """Makes NAME.pem and NAME.key."""
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+    command = ["openssl", "req", "-x509", "-subj", f"/CN={name}", *key, *files, *options]
+    subprocess.run(command, cwd=weft.tmp, check=True, capture_output=True)
+    return weft.tmp / f"{name}.pem", weft.tmp / f"{name}.key"
+
+
+def test_https_posts_only_to_a_server_that_proves_its_name(weft, collector):
+    def serve_as(address):
+        names = ["-addext", f"subjectAltName=IP:{address}"]
+        collector.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        collector.tls.load_cert_chain(*certify(weft, "server", *signed, *names))
+
+    authority, _ = certify(weft, "ca")
+    signed = ["-CA", "ca.pem", "-CAkey", "ca.key"]
+    collector.url = collector.url.replace("http", "https")
+    serve_as("127.0.0.2")
+    assert "127.0.0.1" in collector.send("--ca-cert", "ca.pem", status=1).stderr
+    serve_as("127.0.0.1")
+    assert "--ca-cert" in collector.send(status=1).stderr and not collector.posts
+    assert "sent 2 spans" in collector.send("--ca-cert", "ca.pem").stderr
+
+    certify(weft, "client", *signed)
+    collector.tls.load_verify_locations(authority)
+    collector.tls.verify_mode = ssl.CERT_REQUIRED
+    collector.send("--ca-cert", "ca.pem", "--timeout", "200ms", status=1)
+    collector.send("--ca-cert=ca.pem", "--client-cert=client.pem", "--client-key=client.key")
+    settings = {"ENDPOINT": collector.url, "CERTIFICATE": "ca.pem"}
+    settings.update(CLIENT_CERTIFICATE="client.pem", CLIENT_KEY="client.key")
+    weft.env.update({f"OTEL_EXPORTER_OTLP_{name}": value for name, value in settings.items()})
+    weft.run("send", "in.json")
+    assert len(collector.posts) == 3 and len({post[3] for post in collector.posts}) == 1
 
 
 def test_only_http_endpoints_are_taken(weft, collector):

@@ -19,7 +19,7 @@ def test_a_large_dump_streams_out_and_can_be_cut_down(weft):
         done = weft.call("guest-plain", "peak_of", "weft", "dump", "-o", name)
         assert SANITIZED or int(done.stdout) < 64 << 10
         size[name] = (weft.tmp / name).stat().st_size
-    assert size["big.pftrace"] * 3.5 <= size["big.json"]
+    assert size["big.pftrace"] * 4 <= size["big.json"]
     assert ("256" in done.stderr or "large" in done.stderr) == (size["big.json"] > 256 << 20)
     (weft.tmp / "big.json").unlink()
 

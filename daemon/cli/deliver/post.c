@@ -2,6 +2,7 @@
 
 #define CURL_DISABLE_TYPECHECK /* its macros cannot wrap a call through a pointer */
 #include <curl/curl.h>
+#include <strings.h>
 
 #include "base/library.h"
 #include "base/log.h"
@@ -14,7 +15,8 @@
 #define FUNCTIONS(X) \
 	X(curl_easy_init) X(curl_easy_setopt) X(curl_easy_perform) X(curl_easy_getinfo) \
 	X(curl_easy_strerror) X(curl_easy_cleanup) X(curl_slist_append) X(curl_slist_free_all) \
-	X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free)
+	X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free) \
+	X(curl_easy_unescape)
 /* clang-format on */
 
 LIBRARY_DEFINE(curl, LIBRARY, FUNCTIONS)
@@ -75,7 +77,19 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 	return size * count;
 }
 
-int post_open(struct post **out, const char *url, const char *default_path)
+static void set_tls(struct post *post, const struct post_tls *tls)
+{
+	/* An authority that is named is the only one. */
+	if (tls->authority) {
+		curl.curl_easy_setopt(post->easy, CURLOPT_CAINFO, tls->authority);
+		curl.curl_easy_setopt(post->easy, CURLOPT_CAPATH, (char *)NULL);
+	}
+	curl.curl_easy_setopt(post->easy, CURLOPT_SSLCERT, tls->certificate);
+	curl.curl_easy_setopt(post->easy, CURLOPT_SSLKEY, tls->key);
+}
+
+int post_open(struct post **out, const char *url, const char *default_path,
+	      const struct post_tls *tls)
 {
 	if (!curl_load()) {
 		log_error("cannot load libcurl: %s (install it; Debian calls it libcurl4)",
@@ -96,6 +110,7 @@ int post_open(struct post **out, const char *url, const char *default_path)
 	curl.curl_easy_setopt(post->easy, CURLOPT_WRITEFUNCTION, keep_reply);
 	curl.curl_easy_setopt(post->easy, CURLOPT_WRITEDATA, &post->reply);
 	curl.curl_easy_setopt(post->easy, CURLOPT_ACCEPT_ENCODING, "");
+	set_tls(post, tls);
 	post_add_header(post, "Expect:"); /* or each large post first waits for leave to go on */
 	*out = post;
 	return EXIT_DONE;
@@ -123,6 +138,22 @@ void post_add_header(struct post *post, const char *line)
 	post->headers = curl.curl_slist_append(post->headers, line);
 }
 
+void post_unescape(struct post *post, struct buf *out, struct str text)
+{
+	int len = 0;
+	char *plain = text.len ? curl.curl_easy_unescape(post->easy, text.text, (int)text.len, &len)
+			       : NULL;
+
+	buf_add(out, plain, plain ? len : 0);
+	curl.curl_free(plain);
+}
+
+static bool is_tls_failure(CURLcode code)
+{
+	return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
+	       code == CURLE_SSL_CERTPROBLEM || code == CURLE_SSL_CONNECT_ERROR;
+}
+
 static bool may_pass(CURLcode code)
 {
 	return code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT ||
@@ -134,6 +165,7 @@ struct post_reply post_send(struct post *post, struct str body, int64_t timeout_
 {
 	struct post_reply reply = { 0 };
 	curl_off_t retry_after_s = 0;
+	const char *type = NULL;
 
 	post->reply.len = 0;
 	curl.curl_easy_setopt(post->easy, CURLOPT_HTTPHEADER, post->headers);
@@ -145,10 +177,14 @@ struct post_reply post_send(struct post *post, struct str body, int64_t timeout_
 	if (code != CURLE_OK) {
 		reply.failure = *post->failure ? post->failure : curl.curl_easy_strerror(code);
 		reply.may_pass = may_pass(code);
+		reply.is_tls_failure = is_tls_failure(code);
 		return reply;
 	}
 	curl.curl_easy_getinfo(post->easy, CURLINFO_RESPONSE_CODE, &reply.status);
 	curl.curl_easy_getinfo(post->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+	curl.curl_easy_getinfo(post->easy, CURLINFO_CONTENT_TYPE, &type);
+	reply.is_web_page =
+		post->reply.len && type && !strncasecmp(type, "text/html", strlen("text/html"));
 	reply.retry_after_ns = MIN(MAX(retry_after_s, 0), INT32_MAX) * NS_PER_S;
 	reply.body = buf_str(&post->reply);
 	return reply;

@@ -1,7 +1,6 @@
 /* send.c - `weft send`: posts spans to an OpenTelemetry endpoint, by the rules of OTLP/HTTP. */
 #include <errno.h>
 
-#include "base/file.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -9,56 +8,20 @@
 #include "cli/common/export.h"
 #include "cli/common/load.h"
 #include "cli/common/meter.h"
-#include "cli/deliver/post.h"
+#include "cli/deliver/collector.h"
 #include "format/otlp/otlp.h"
 
 #define FIRST_PAUSE_NS (250 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (8 * NS_PER_S)
-#define HEADER_FILE_MAX ((size_t)MIB)
 
-static const char *endpoint;
-static ARRAY(char *) headers;
 static int64_t timeout_ns = 30 * NS_PER_S;
 
 struct delivery {
 	struct post *post;
 	struct meter meter;
 	uint64_t accepted, rejected;
-	bool failed;
+	bool failed, has_warned;
 };
-
-static bool add_header(const char *line)
-{
-	size_t name_len = strcspn(line, ":= \t");
-
-	if (!name_len || line[name_len] != ':' || strpbrk(line, "\r\n"))
-		return false;
-	ARRAY_PUSH(headers, mem_printf("%s", line));
-	return true;
-}
-
-static bool add_header_file(const char *path)
-{
-	const struct str mark = STR("\xef\xbb\xbf");
-	struct buf file = { 0 };
-	bool valid = file_load(path, HEADER_FILE_MAX, &file) == 0;
-	char *rest = buf_text(&file);
-
-	rest += str_starts(buf_str(&file), mark) ? mark.len : 0;
-	for (char *line; valid && (line = strsep(&rest, "\r\n"));) {
-		line += strspn(line, " \t");
-		valid = !*line || add_header(line);
-	}
-	buf_free(&file);
-	return valid;
-}
-
-static const char *parse_header(const char *text, UNUSED void *target)
-{
-	bool valid = *text == '@' ? add_header_file(text + 1) : add_header(text);
-
-	return valid ? NULL : "'Name: value', or @FILE with one of those on each line";
-}
 
 static bool is_retryable(const struct post_reply *reply)
 {
@@ -92,11 +55,15 @@ static struct post_reply send_with_retries(struct post *post, struct str request
 
 static void log_failure(const struct post *post, const struct post_reply *reply)
 {
-	struct str message = otlp_failure(reply->body);
+	struct str message = reply->is_web_page ? STR("a web page") : otlp_failure(reply->body);
 	const char *next_step = "check --endpoint: collectors take OTLP/HTTP on port 4318";
 
 	if (reply->status == 401 || reply->status == 403)
 		next_step = "give its credentials with --header";
+	else if (reply->status == 413)
+		next_step = "let it take requests of 1 MiB, and spans as large as yours";
+	else if (reply->is_tls_failure)
+		next_step = "check the URL's scheme, --ca-cert and --client-cert";
 	else if (reply->status && is_retryable(reply))
 		next_step = "try again later, or raise --timeout";
 	if (reply->status)
@@ -112,7 +79,8 @@ static int deliver(void *context, struct str request, uint64_t spans)
 	struct post_reply reply = send_with_retries(delivery->post, request);
 	struct str message;
 
-	if (reply.status / 100 != 2) {
+	/* A log-in page, or a web site at the wrong port, may well say 200. */
+	if (reply.status / 100 != 2 || reply.is_web_page) {
 		meter_clear(&delivery->meter);
 		log_failure(delivery->post, &reply);
 		delivery->failed = true;
@@ -121,7 +89,8 @@ static int deliver(void *context, struct str request, uint64_t spans)
 
 	uint64_t rejected = otlp_rejected(reply.body, &message);
 	rejected = MIN(rejected, spans);
-	if (message.len && !delivery->rejected) {
+	if (message.len && (!delivery->has_warned || (rejected && !delivery->rejected))) {
+		delivery->has_warned = true;
 		meter_clear(&delivery->meter);
 		log_warning("the endpoint says: %s", TEXT_SAFE(message));
 	}
@@ -159,17 +128,9 @@ static int run(int count, char **paths)
 	struct post *post;
 	struct trace *trace;
 
-	if (!endpoint) {
-		log_error("name the collector with --endpoint (such as http://localhost:4318)");
-		return EXIT_USAGE;
-	}
-
-	int status = post_open(&post, endpoint, "/v1/traces");
+	int status = collector_open(&post);
 	if (status)
 		return status;
-	post_add_header(post, "Content-Type: application/x-protobuf");
-	for (size_t i = 0; i < headers.len; i++)
-		post_add_header(post, headers.items[i]);
 	status = load_trace(&trace, count, paths);
 	if (!status) {
 		status = send_trace(post, trace);
@@ -180,11 +141,7 @@ static int run(int count, char **paths)
 }
 
 static const struct option_spec options[] = {
-	{ "endpoint", 0, OPTION_TEXT, &endpoint, "URL",
-	  "the OTLP/HTTP collector; /v1/traces is added if the URL has no path" },
-	{ "header", 'H', OPTION_CUSTOM, NULL, "LINE",
-	  "add 'Name: value' to each request; @FILE keeps secrets off the command line",
-	  parse_header },
+	{ .type = OPTION_GROUP, .target = (void *)collector_options },
 	{ "timeout", 0, OPTION_DURATION, &timeout_ns, "DURATION",
 	  "give up on a batch, retries included, after this long (default 30s)" },
 	{ .type = OPTION_GROUP, .target = (void *)load_filter_options },
@@ -194,9 +151,10 @@ static const struct option_spec options[] = {
 const struct command command_send = {
 	.usage = {
 		.command = "weft send",
-		.operands = "[FILE...] --endpoint URL",
+		.operands = "[FILE...]",
 		.summary = "post spans to an OpenTelemetry collector",
-		.details = "With no FILE, it sends what the daemon holds.",
+		.details = "With no FILE, it sends what the daemon holds. With no --endpoint, the collector and\n"
+"its credentials come from OTEL_EXPORTER_OTLP_ENDPOINT and its kin.",
 		.examples = "weft send --last 1m --endpoint http://localhost:4318\n"
 			    "weft send out.pftrace --endpoint https://otel.example.com --header @token.txt",
 		.options = options,

@@ -6,8 +6,8 @@
 #include "format/otlp/schema.h"
 #include "trace/fields.h"
 
-#define BATCH_BYTES MIB /* a quarter of what gRPC gateways accept */
-#define MOMENTS_MAX 128 /* in one span, as in OpenTelemetry's own libraries */
+#define BATCH_BYTES (768 * KIB) /* nginx, by default, refuses a request over 1 MiB */
+#define MOMENTS_MAX 128		/* in one span, as in OpenTelemetry's own libraries */
 #define KEYS_MAX 4096
 
 struct open_span {
