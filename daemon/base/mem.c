@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -45,6 +46,18 @@ char *mem_printf(const char *format, ...)
 	int len = vasprintf(&text, format, arguments);
 	va_end(arguments);
 	return checked(len < 0 ? NULL : text);
+}
+
+void *mem_reserve(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return checked(memory == MAP_FAILED ? NULL : memory);
+}
+
+void mem_unreserve(void *memory, size_t size)
+{
+	munmap(memory, size);
 }
 
 void *mem_grow(void *items, size_t *capacity, size_t len, size_t item_size)

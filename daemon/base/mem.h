@@ -22,6 +22,10 @@ __attribute__((returns_nonnull)) void *mem_resize(void *memory, size_t size);
 __attribute__((returns_nonnull)) void *mem_copy(const void *memory, size_t size);
 __attribute__((returns_nonnull)) PRINTF(1, 2) char *mem_printf(const char *format, ...);
 
+/* Zeroed pages that take memory only once they are written, for an array that must never move. */
+__attribute__((returns_nonnull)) void *mem_reserve(size_t size);
+void mem_unreserve(void *memory, size_t size);
+
 #define MEM_NEW(type) ((type *)mem_zero(sizeof(type)))
 
 /* A growable array; all zeros is an empty one. Release it with free(array.items). */

@@ -10,8 +10,10 @@
 
 struct registry {
 	struct trace trace;
-	ARRAY(const struct site *) sites; /* by index - 1 */
-	size_t site_text;
+	/* By index - 1. They lie in one reserved range, so that an index and an address lead to
+	 * each other without a look at memory: with many names, each look would miss the cache. */
+	struct site *sites;
+	size_t site_count, site_text;
 	struct finder site_finder;
 	struct map objects, pids, tids;
 	int32_t made_up_ids;
@@ -39,6 +41,16 @@ static inline struct registry *registry_of(struct trace *trace)
 static inline struct source *source_of(struct input *input)
 {
 	return CONTAINER_OF(input, struct source, input);
+}
+
+/* The same as site->index, for a site of this trace or NULL. */
+static inline uint32_t registry_site_index(const struct registry *registry, const struct site *site)
+{
+	size_t at = ((uintptr_t)site - (uintptr_t)registry->sites) / sizeof(*site);
+
+	if (LIKELY(at < registry->site_count))
+		return at + 1;
+	return site ? site->index : 0;
 }
 
 static inline int64_t time_clamp(int64_t ns)

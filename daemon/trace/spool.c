@@ -37,12 +37,11 @@ struct spool {
 	struct chain chain;
 };
 
-static unsigned parts_of(const struct event *event)
+static unsigned parts_of(const struct event *event, uint32_t site_index)
 {
 	return (event->args.len ? PART_ARGS : 0) | (event->id ? PART_ID : 0) |
 	       (event->flags ? PART_FLAGS : 0) | (event->key ? PART_KEY : 0) |
-	       (event->chain ? PART_CHAIN : 0) |
-	       (event->site && !event->site->index ? PART_SITE : 0) |
+	       (event->chain ? PART_CHAIN : 0) | (event->site && !site_index ? PART_SITE : 0) |
 	       (event->other ? PART_OTHER : 0) | (event->cpu || event->priority ? PART_CPU : 0) |
 	       (event->lane.len ? PART_LANE : 0);
 }
@@ -149,7 +148,7 @@ static int spool_next(struct stream *stream, struct event *event)
 
 	size_t site = unpack_number(&at);
 
-	event->site = site ? spool->registry->sites.items[site - 1] : NULL;
+	event->site = site ? &spool->registry->sites[site - 1] : NULL;
 	/* Also after an event that had parts, to clear them. */
 	if (parts | spool->parts)
 		unpack_parts(spool, at, parts, event);
@@ -226,7 +225,8 @@ int input_add(struct input *input, const struct event *event)
 	struct spool *spool = source->spool;
 	const struct site *site = event->site;
 	int64_t ts_ns = time_clamp(event->ts_ns);
-	unsigned parts = parts_of(event);
+	uint32_t site_index = registry_site_index(spool->registry, site);
+	unsigned parts = parts_of(event, site_index);
 	size_t size = FIXED_MAX + event->args.len + event->lane.len;
 
 	if (parts & PART_SITE)
@@ -235,7 +235,7 @@ int input_add(struct input *input, const struct event *event)
 	char *start = buf_reserve(&spool->record, size);
 	char *at = pack_number(start, event->kind | parts);
 
-	at = pack_number(pack_number(at, event->track->index), site ? site->index : 0);
+	at = pack_number(pack_number(at, event->track->index), site_index);
 	if (parts)
 		at = pack_parts(at, parts, event);
 	input->has_flows |= is_flow(event);

@@ -21,6 +21,7 @@ struct trace *trace_new(void)
 {
 	struct registry *registry = MEM_NEW(struct registry);
 
+	registry->sites = mem_reserve(SITES_MAX * sizeof(*registry->sites));
 	registry->trace.metadata = cJSON_CreateObject();
 	return &registry->trace;
 }
@@ -51,7 +52,7 @@ void trace_free(struct trace *trace)
 	free(trace->tracks.items);
 	free(trace->notes.items);
 	arena_free(&registry->arena);
-	free(registry->sites.items);
+	mem_unreserve(registry->sites, SITES_MAX * sizeof(*registry->sites));
 	finder_free(&registry->site_finder);
 	map_free(&registry->objects);
 	map_free(&registry->pids);
@@ -97,10 +98,8 @@ static size_t site_text_size(const struct site *site)
 	return site->category.len + site->name.len + site->file.len + 3;
 }
 
-static struct site *place_site(struct site *copy, const struct site *site)
+static struct site *place_site(struct site *copy, char *at, const struct site *site)
 {
-	char *at = (char *)(copy + 1);
-
 	*copy = *site;
 	copy->category = place_text(&at, site->category);
 	copy->name = place_text(&at, site->name);
@@ -110,7 +109,9 @@ static struct site *place_site(struct site *copy, const struct site *site)
 
 struct site *site_copy(const struct site *site)
 {
-	return place_site(mem_zero(sizeof(*site) + site_text_size(site)), site);
+	struct site *copy = mem_zero(sizeof(*site) + site_text_size(site));
+
+	return place_site(copy, (char *)(copy + 1), site);
 }
 
 static uint32_t hash_site(const struct site *site, uint64_t seed)
@@ -133,19 +134,20 @@ const struct site *trace_site(struct trace *trace, struct site *like)
 	uint32_t hash = hash_site(like, (uintptr_t)registry);
 
 	finder_for_each (index, &registry->site_finder, hash)
-		if (is_same_site(registry->sites.items[index - 1], like))
-			return registry->sites.items[index - 1];
+		if (is_same_site(&registry->sites[index - 1], like))
+			return &registry->sites[index - 1];
 
 	size_t text = site_text_size(like);
 
-	if (registry->sites.len == SITES_MAX || registry->site_text + text > SITE_TEXT_MAX) {
+	if (registry->site_count == SITES_MAX || registry->site_text + text > SITE_TEXT_MAX) {
 		like->index = 0;
 		return like;
 	}
 
-	struct site *site = place_site(allocate(trace, sizeof(*site) + text), like);
-	ARRAY_PUSH(registry->sites, site);
-	site->index = registry->sites.len;
+	struct site *site =
+		place_site(&registry->sites[registry->site_count], allocate(trace, text), like);
+
+	site->index = ++registry->site_count;
 	registry->site_text += text;
 	finder_add(&registry->site_finder, hash, site->index);
 	return site;
