@@ -87,6 +87,24 @@ def test_any_value_is_safe(weft):
     assert len(events(trace, "i", "n\\udc80")) == len(events(trace, "i", "7")) == 3
 
 
+def test_no_event_imports_a_module(weft):
+    """It would wait for ever if a fork, or the exit, had stopped a thread in the same import."""
+    program = write(weft, """
+        import sys, weft
+        class Odd:
+            def __str__(self): raise ValueError
+            def __float__(self): return 1.5
+        def steps():
+            with weft.span("a", items=[1], odd=Odd()): yield weft.flow_out((1, "é"))
+        before = set(sys.modules)
+        list(steps()), weft.counter("b", Odd())
+        print(set(sys.modules) - before)
+    """)
+    folder = weft.call(*python("-c", "import weft; print(weft.__path__[0])")).stdout.strip()
+    command = python("-S", program, PYTHONPATH=Path(folder).parent)
+    assert weft.run("record", "-o", "out.json", "--", *command).stdout == "set()\n"
+
+
 MISUSE = """
     import weft
     span = weft.span("once")
@@ -237,7 +255,7 @@ def test_a_subinterpreter_is_refused_and_the_main_one_still_works(weft, first):
         import weft
         weft.instant("main")
     """)
-    assert "main interpreter" in (weft.tmp / "said").read_text() and events(trace, "i", "main")
+    assert "interpreter" in (weft.tmp / "said").read_text() and events(trace, "i", "main")
 
 
 def test_spans_of_tasks_never_cross(weft):

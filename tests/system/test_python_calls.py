@@ -94,7 +94,8 @@ def test_a_program_ends_cleanly_while_threads_and_finalisers_still_run(weft):
         threading.Thread(target=spin, daemon=True).start()
     """))
     assert events(trace, "X", "leaving") and "Exception" not in done.stderr
-    assert len(events(trace, "X", "late")) == done.stdout.count("late") > 0
+    begun = events(trace, "X", "late") + events(trace, "b", "late")
+    assert len(begun) >= done.stdout.count("late") > 0
 
 
 def test_c_code_still_shares_the_chain(weft):

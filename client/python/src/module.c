@@ -198,7 +198,7 @@ PyMODINIT_FUNC PyInit__weft(void)
 	support = PyImport_ImportModule("weft._support");
 
 	PyObject *module = support ? PyModule_Create(&definition) : NULL;
-	if (!module || category_setup() < 0 || events_setup() < 0 || span_setup() < 0 ||
+	if (!module || category_setup() < 0 || events_setup() < 0 || span_setup(support) < 0 ||
 	    idle_setup() < 0 || place_setup() < 0 || chain_setup() < 0 || calls_setup() < 0 ||
 	    PyModule_AddType(module, &category_type) < 0 ||
 	    PyModule_AddType(module, &span_type) < 0 || PyModule_AddType(module, &track_type) < 0 ||

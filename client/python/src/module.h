@@ -138,7 +138,7 @@ int idle_setup(void);
 
 extern PyTypeObject span_type;
 
-int span_setup(void);
+int span_setup(PyObject *support);
 PyObject *span_create(struct category *self, PyObject *const *args, Py_ssize_t count,
 		      PyObject *keys);
 

@@ -21,6 +21,7 @@ struct span {
 
 static struct span *spare[SPARE_MAX];
 static int spare_count;
+static PyObject *ready; /* from weft._support */
 
 static PyObject *span_call(PyObject *self, PyObject *const *args, size_t count, PyObject *keys);
 
@@ -293,16 +294,8 @@ static PyTypeObject method_type = {
 /* Takes the reference to `result`. */
 static PyObject *awaitable(PyObject *result)
 {
-	static PyObject *ready;
-
-	if (result && !ready) {
-		PyObject *support = PyImport_ImportModule("weft._support");
-
-		ready = support ? PyObject_GetAttrString(support, "ready") : NULL;
-		Py_XDECREF(support);
-	}
 	if (result)
-		Py_SETREF(result, ready ? PyObject_CallOneArg(ready, result) : NULL);
+		Py_SETREF(result, PyObject_CallOneArg(ready, result));
 	return result;
 }
 
@@ -411,7 +404,7 @@ PyTypeObject span_type = {
 	.tp_methods = methods,
 };
 
-int span_setup(void)
+int span_setup(PyObject *support)
 {
 	PyObject *method =
 		PyType_Ready(&method_type) < 0 ? NULL : PyType_GenericAlloc(&method_type, 0);
@@ -419,5 +412,6 @@ int span_setup(void)
 	span_type.tp_dict =
 		method ? Py_BuildValue("{sOsO}", "__enter__", method, "__exit__", method) : NULL;
 	Py_XDECREF(method);
-	return span_type.tp_dict ? PyType_Ready(&span_type) : -1;
+	ready = span_type.tp_dict ? PyObject_GetAttrString(support, "ready") : NULL;
+	return ready ? PyType_Ready(&span_type) : -1;
 }

@@ -1,9 +1,17 @@
-"""What the extension asks of Python. It imports nothing that the program may not need."""
+"""What the extension asks of Python.
+
+No function here may import: an event would wait for ever on the import lock of a thread that a
+fork or the interpreter's exit has stopped.
+"""
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import]  # `signal` would bring `enum` along
 import _thread
+import dis
+import numbers
 import os
+import reprlib
 import sys
 
 TYPE_CHECKING = False
@@ -25,8 +33,6 @@ def text_of(value: object) -> str:
     if isinstance(value, (bytes, bytearray)):
         return repr(value[:TEXT_MAX])
     if type(value) in (list, tuple, set, frozenset, dict):
-        import reprlib
-
         brief = reprlib.Repr()
         brief.maxlevel, brief.maxstring, brief.maxother = 3, 200, 200
         brief.maxlist = brief.maxtuple = brief.maxset = brief.maxfrozenset = brief.maxdict = 16
@@ -43,18 +49,16 @@ def exception_text(error: BaseException) -> str:
 
 def is_interruption(error: BaseException) -> bool:
     """Was it raised by a signal handler, and so meant for the program?"""
-    import signal
-    import traceback
-
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    handlers = (_signal.getsignal(number) for number in _signal.valid_signals())
     codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
-    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+    at = error.__traceback__
+    while at and at.tb_frame.f_code not in codes:
+        at = at.tb_next
+    return at is not None
 
 
 def number_of(value: object) -> int | float | None:
     """For the scalars of NumPy and the like."""
-    import numbers
-
     if isinstance(value, numbers.Integral):
         return int(value)
     return float(value) if isinstance(value, numbers.Real) else None
@@ -108,8 +112,6 @@ def current_task() -> int:
 
 def block_at(code: CodeType, offset: int) -> int:
     """Is the instruction at `offset` entering a `with` block, and does that block yield?"""
-    import dis
-
     bytecode: Any = dis.Bytecode(code)
     steps = list(bytecode)
 
