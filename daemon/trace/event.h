@@ -137,7 +137,7 @@ enum event_flag {
 	EVENT_TRUNCATED = 1 << 1, /* its end was lost or crossed: it lasted at least this long */
 	EVENT_REAL = 1 << 2,	  /* a counter's value is `real`, not `integer` */
 	EVENT_BINDS_NEXT = 1 << 3,   /* from a source: this IN belongs to the next span to begin */
-	EVENT_OR_ENCLOSING = 1 << 4, /* with that: or to the open span, if it ends first */
+	EVENT_OR_ENCLOSING = 1 << 4, /* with that: only in its chain; else to the open span */
 	EVENT_CLOSES_FLOW =
 		1 << 5,		/* from a source: no later IN joins the OUT that this IN joins */
 	EVENT_ON_LANE = 1 << 6, /* from a source: this INSTANT lies in async span (`key`, `id`) */

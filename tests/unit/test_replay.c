@@ -273,6 +273,29 @@ START_TEST(no_arrow_crosses_a_blind_spot_or_an_input)
 }
 END_TEST
 
+START_TEST(a_call_reaches_only_a_span_of_its_chain_or_the_one_around_it)
+{
+	EXPECT(run("B0 a; s1 c; E2; f3 c t=2 f=24 r=7; B4 b t=2 r=7; E5 t=2"), "a:0-2 b:4-5@2 a>b");
+	EXPECT(run("B0 a; s1 c; E2; f3 c t=2 f=24 r=7; B4 b t=2 r=8; E5 t=2; B6 d t=2 r=7; E7 t=2"),
+	       "a:0-2 b:4-5@2 d:6-7@2");
+	REPAIRS(UNMATCHED_FLOW, 1);
+	EXPECT(run("B0 a; s1 c; E2; B3 o t=2; f4 c t=2 f=24 r=7; B5 b t=2; E6 t=2; E7 t=2"),
+	       "a:0-2 o:3-7@2 b:5-6@2 a>o");
+	finish();
+}
+END_TEST
+
+START_TEST(a_call_is_left_out_with_its_spans)
+{
+	load("B0 a c=x; s1 c c=weft; E2; f3 c c=weft t=2 f=24; B4 b t=2 c=y; E5 t=2");
+	filter.categories = "x";
+	EXPECT(play(), "a:0-2");
+	filter.categories = "y";
+	EXPECT(play(), "b:4-5@2");
+	finish();
+}
+END_TEST
+
 START_TEST(a_window_keeps_true_starts_and_carries_counters)
 {
 	load("B0 a; C1 n i=1; X2 b d=1; C3 n i=2; s4 r; X5 c d=90; s11 r i=1; f12 r; f13 r i=1; "
@@ -380,7 +403,8 @@ UNIT_SUITE(replay, ties_nest_longest_first_and_keep_begins_and_ends_in_order,
 	   flows_join_the_latest_origin_and_show_outside_spans,
 	   the_ends_of_an_arrow_at_one_time_join_in_either_order, a_flow_can_wait_for_a_span,
 	   no_arrow_crosses_a_blind_spot_or_an_input,
-	   a_window_keeps_true_starts_and_carries_counters,
+	   a_call_reaches_only_a_span_of_its_chain_or_the_one_around_it,
+	   a_call_is_left_out_with_its_spans, a_window_keeps_true_starts_and_carries_counters,
 	   filters_choose_by_category_level_chain_and_pid,
 	   threads_that_a_filter_leaves_out_count_as_idle,
 	   inputs_align_by_wall_clock_and_no_time_is_negative,

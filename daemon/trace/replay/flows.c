@@ -11,6 +11,12 @@ static uint64_t innermost_shown(const struct row *row)
 	return 0;
 }
 
+/* A chain's calls pass every filter of categories, and mean nothing without their spans. */
+static bool is_call_in_hidden_span(const struct row *row, const struct event *flow)
+{
+	return row->top && !row->depth && str_equal(flow->site->category, STR("weft"));
+}
+
 /* The span or instant on `row` that a flow lies in, made if there is none. Returns its ordinal,
  * or 0 if the filter leaves the flow out. */
 static uint64_t find_owner(struct pass *pass, struct row *row, const struct event *flow)
@@ -20,7 +26,7 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 
 	if (!chain && frame && frame->has_chain)
 		chain = &frame->chain;
-	if (!pass_shows(pass, row, flow->site, chain)) {
+	if (!pass_shows(pass, row, flow->site, chain) || is_call_in_hidden_span(row, flow)) {
 		pass->plan.replay->filtered++;
 		return 0;
 	}
@@ -153,15 +159,27 @@ void flows_add(struct pass *pass, struct row *row, const struct event *event)
 	struct held *held = held_new(event);
 
 	held->origin = *origin;
+	held->enclosing = row->top ? row->top->ordinal : 0;
 	ARRAY_PUSH(extra->waiting, held);
 }
 
-static bool waits_for(const struct event *flow, enum binding occasion)
+static bool is_in_chain(const struct frame *span, const struct chain *chain)
 {
+	return !chain || (span->has_chain && span->chain.low == chain->low &&
+			  span->chain.span == chain->span);
+}
+
+static bool waits_for(const struct held *held, const struct frame *span, enum binding occasion)
+{
+	const struct event *flow = &held->event;
+
 	if (flow->lane.len)
 		return occasion == BINDING_ASYNC_END;
-	return occasion == BINDING_BEGIN ||
-	       (occasion == BINDING_END && flow->flags & EVENT_OR_ENCLOSING);
+	if (!(flow->flags & EVENT_OR_ENCLOSING))
+		return occasion == BINDING_BEGIN;
+	if (occasion == BINDING_BEGIN)
+		return is_in_chain(span, flow->chain);
+	return occasion == BINDING_END && span->ordinal == held->enclosing;
 }
 
 void flows_bind_waiting(struct pass *pass, struct row *row, struct row *target,
@@ -173,8 +191,13 @@ void flows_bind_waiting(struct pass *pass, struct row *row, struct row *target,
 	for (size_t i = 0; i < extra->waiting.len; i++) {
 		struct held *held = extra->waiting.items[i];
 
-		if (waits_for(&held->event, occasion)) {
+		if (waits_for(held, target->top, occasion)) {
 			bind_flow(pass, target, &held->event, &held->origin);
+			held_free(held);
+		} else if (occasion == BINDING_BEGIN && held->event.flags & EVENT_OR_ENCLOSING &&
+			   !held->enclosing) {
+			/* The thread has left that chain, and recorded no span in it. */
+			pass_repair(pass, REPAIR_UNMATCHED_FLOW);
 			held_free(held);
 		} else {
 			extra->waiting.items[kept++] = held;

@@ -49,6 +49,7 @@ struct held {
 	struct chain chain;
 	struct site *site;
 	struct origin origin; /* that a waiting IN has joined */
+	uint64_t enclosing;   /* the ordinal of the span that was open then, or 0 */
 };
 
 /* An IN that found no origin, in case one follows at the same time. */
