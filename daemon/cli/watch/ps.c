@@ -1,9 +1,7 @@
 /* ps.c - `weft ps`: the spans that each thread is inside. It reads only what the threads have
  * written, so they need not be running. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -13,6 +11,7 @@
 #include "cli/common/load.h"
 #include "cli/common/offers.h"
 #include "cli/watch/sample.h"
+#include "cli/watch/states.h"
 
 /* Of each thread, besides the one being written: how far back async spans are found. */
 #define CHUNKS 1
@@ -35,17 +34,13 @@ struct open_span {
 	cJSON *row;
 };
 
-struct listed {
-	cJSON *row;
-	const char *state; /* of its main thread */
-};
-
 struct listing {
 	struct sink sink;
 	struct sample sample;
+	struct states states;
 	int64_t shift_ns; /* from the replay's times to the daemon's */
 	ARRAY(struct open_span) spans;
-	ARRAY(struct listed) by_process;
+	ARRAY(cJSON *) by_process;
 	ARRAY(cJSON *) by_track;
 };
 
@@ -86,35 +81,6 @@ static int on_event(struct sink *sink, const struct event *event)
 	return 0;
 }
 
-/* The kernel's word for a thread's state; NULL if it has gone, and "" if it cannot be seen.
- * `is_visible` is whether its process can. */
-static const char *state_of(const struct process *process, int32_t tid, bool is_visible)
-{
-	static const char letters[] = "RSDTtZ";
-	static const char *const words[] = { "running", "sleeping", "blocked",
-					     "stopped", "stopped",  NULL };
-	char path[64], text[128] = "";
-
-	if (process->inner_pid && tid != process->real_pid)
-		return "";
-	if (tid == process->real_pid)
-		snprintf(path, sizeof(path), "/proc/%d/stat", tid);
-	else
-		snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", process->real_pid, tid);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return tid != process->real_pid && is_visible ? NULL : "";
-
-	/* One read has the name, whose end is the last parenthesis, and the state after it. */
-	const char *end = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
-	const char *letter = end && end[1] && end[2] ? strchr(letters, end[2]) : NULL;
-
-	close(fd);
-	return letter ? words[letter - letters] : end ? "" : NULL;
-}
-
 static void add_state(cJSON *row, const char *state)
 {
 	if (state && *state)
@@ -132,14 +98,12 @@ static void add_processes(struct listing *listing, cJSON *rows)
 		    !sample_is_traced(&listing->sample, process))
 			continue;
 
-		cJSON *row = json_add_row(rows);
-		const char *state = state_of(process, process->real_pid, false);
+		cJSON *row = *ARRAY_AT(listing->by_process, i) = json_add_row(rows);
 		struct shortfall shortfall = sample_shortfall(&listing->sample, process);
 
-		*ARRAY_AT(listing->by_process, i) = (struct listed){ row, state };
 		json_add_int(row, "pid", process->real_pid);
 		json_add_str(row, "name", process->name);
-		add_state(row, state);
+		add_state(row, states_of_process(&listing->states, process));
 		cJSON_AddArrayToObject(row, "threads");
 		cJSON_AddArrayToObject(row, "async");
 		if (shortfall.has_async)
@@ -153,7 +117,7 @@ static cJSON *process_row(struct listing *listing, const struct track *track)
 	const struct process *process = track->process;
 
 	process = process && process->owner ? process->owner : process;
-	return process ? ARRAY_AT(listing->by_process, process->index)->row : NULL;
+	return process ? *ARRAY_AT(listing->by_process, process->index) : NULL;
 }
 
 /* A track that is no thread has no tid. Returns the list of its spans. */
@@ -174,15 +138,9 @@ static void add_threads(struct listing *listing)
 
 	for (size_t i = 0; i < trace->tracks.len; i++) {
 		const struct track *track = trace->tracks.items[i];
+		const char *state = states_of_thread(&listing->states, track);
 
-		if (track->kind != TRACK_THREAD || !process_row(listing, track))
-			continue;
-
-		const char *state = ARRAY_AT(listing->by_process, track->process->index)->state;
-
-		if (track->real_tid != track->process->real_pid)
-			state = state_of(track->process, track->real_tid, !state || *state);
-		if (state)
+		if (state && process_row(listing, track))
 			add_thread(listing, track, state);
 	}
 }
@@ -318,9 +276,12 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	struct listing listing = { .sink = { .start = on_start, .event = on_event } };
 	int status = sample_take(&listing.sample, 0, show_all ? 0 : CHUNKS);
 
-	if (!status)
+	if (!status) {
+		states_start(&listing.states, listing.sample.trace, &load_filter);
 		status = answer_status(
 			replay_run(listing.sample.trace, &load_filter, &listing.sink, NULL, NULL));
+		states_wait(&listing.states);
+	}
 	for (size_t i = 0; status && i < listing.spans.len; i++)
 		cJSON_Delete(listing.spans.items[i].row);
 	if (!status)
@@ -328,6 +289,7 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	free(listing.spans.items);
 	free(listing.by_process.items);
 	free(listing.by_track.items);
+	states_free(&listing.states);
 	sample_free(&listing.sample);
 	return status;
 }
