@@ -1,6 +1,7 @@
 """`weft view` hands one file to one viewer."""
 
 import json
+import os
 import socket
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
@@ -45,6 +46,26 @@ def test_only_the_secret_path_gives_the_file_and_then_it_ends(traced):
         response, body = fetch(address)
     assert response.getheader("Access-Control-Allow-Origin") == "https://ui.perfetto.dev"
     assert body == original.read_bytes() and child.wait() == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be a second user")
+def test_another_user_who_has_the_address_is_refused_unless_they_typed_sudo(traced):
+    def status_for_guest(address):
+        os.seteuid(54321)
+        try:
+            connection = socket.socket()
+        finally:
+            os.seteuid(0)
+        with connection:
+            connection.connect((address.hostname, address.port))
+            connection.sendall(f"GET {address.path} HTTP/1.1\r\n\r\n".encode())
+            return int(connection.makefile("rb").read().split()[1])
+
+    traced.env.pop("SUDO_UID", None)
+    _, address = view(traced, "in.pftrace")
+    assert status_for_guest(address) == 404 and fetch(address)[0].status == 200
+    traced.env["SUDO_UID"] = "54321"
+    assert status_for_guest(view(traced, "in.pftrace")[1]) == 200
 
 
 @pytest.mark.parametrize("name", ["my trace#1.json", "in.pftrace"])

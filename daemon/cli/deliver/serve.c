@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
+#include "cli/deliver/peer.h"
 
 enum {
 	VISITORS_MAX = 32,
@@ -112,7 +114,14 @@ static bool answer(const struct serve *serve, struct visitor *visitor, int fd)
 	bool found = get || asks(serve, visitor, "HEAD");
 	bool preflight = asks(serve, visitor, "OPTIONS");
 	struct stat info = { 0 };
+	uid_t uid;
 
+	if (found && peer_is_stranger(fd, &uid)) {
+		log_warning(
+			"refused the trace to uid %ju (open it as the user who ran this command)",
+			(uintmax_t)uid);
+		get = found = false;
+	}
 	if (found && fstat(serve->file, &info) < 0)
 		return false;
 	visitor->size = info.st_size;

@@ -1,5 +1,6 @@
 /* serve.h - serves one file over HTTP on loopback, to one web origin. One thread.
- * Other users and other web pages can reach the port, so the file's path is a random secret. */
+ * Other web pages can reach the port, so the file's path is a random secret. Other users can read
+ * that on the browser's command line, so they are refused by their uid. */
 #pragma once
 #include <stdbool.h>
 
