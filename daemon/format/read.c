@@ -6,7 +6,6 @@
 #include "format/format.h"
 
 enum {
-	HEAD_BYTES = 64 * 1024,
 	QUOTED_BYTES = 24,
 };
 
@@ -30,11 +29,11 @@ static int refuse(struct reader *reader)
 
 static int read_input(struct trace *trace, struct reader *reader)
 {
-	int r = reader_fill(reader, HEAD_BYTES);
+	int r = reader_fill(reader, FORMAT_HEAD_BYTES);
 	if (r < 0)
 		return r;
 
-	struct str head = { reader->data.text, MIN(reader->data.len, HEAD_BYTES) };
+	struct str head = { reader->data.text, MIN(reader->data.len, FORMAT_HEAD_BYTES) };
 	for (const struct format *const *format = format_table; *format; format++) {
 		if ((*format)->recognises && (*format)->recognises(head))
 			return (*format)->read(reader,

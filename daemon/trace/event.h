@@ -97,6 +97,12 @@ struct track {
 	struct str name, unit;
 };
 
+static inline bool track_has_tid(const struct track *track)
+{
+	return track->kind == TRACK_THREAD || track->kind == TRACK_VIRTUAL ||
+	       track->kind == TRACK_STEPS;
+}
+
 /* A request's identity. HiTrace's chain id is `low`; W3C's trace id is `high`, then `low`. */
 struct chain {
 	uint64_t high, low, span, parent;

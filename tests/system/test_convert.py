@@ -45,6 +45,14 @@ def test_inputs_merge_on_one_wall_clock_with_their_pids_apart(hosts):
     assert (trace["host"], trace["merged_metadata"][0]["metadata"]) == ("one", {"host": "two"})
 
 
+def test_merged_perfetto_files_keep_the_metadata_of_each(hosts):
+    for name in "ab":
+        hosts.run("convert", f"{name}.json", "-o", f"{name}.pftrace")
+    trace = convert(hosts, "a.pftrace", "b.pftrace")[0]
+    assert trace["host"] == "one"
+    assert trace["merged_metadata"] == [{"input": "b.pftrace", "metadata": {"host": "two"}}]
+
+
 @pytest.mark.parametrize(
     "offset, expected",
     [("-2us", {"a": 5000, "b": 1001}), ("a.json=+1.5ms", {"a": 1_505_000, "b": 3001})],

@@ -55,7 +55,7 @@ const struct option_spec collector_options[] = {
 	  "add 'Name: value' to each request; @FILE keeps secrets off the command line",
 	  parse_header },
 	{ "ca-cert", 0, OPTION_TEXT, &tls.authority, "FILE",
-	  "trust the authorities in this PEM file, and not the system's" },
+	  "trust the authorities in this PEM file" },
 	{ "client-cert", 0, OPTION_TEXT, &tls.certificate, "FILE",
 	  "show the collector this PEM certificate" },
 	{ "client-key", 0, OPTION_TEXT, &tls.key, "FILE",

@@ -79,7 +79,6 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 
 static void set_tls(struct post *post, const struct post_tls *tls)
 {
-	/* An authority that is named is the only one. */
 	if (tls->authority) {
 		curl.curl_easy_setopt(post->easy, CURLOPT_CAINFO, tls->authority);
 		curl.curl_easy_setopt(post->easy, CURLOPT_CAPATH, (char *)NULL);

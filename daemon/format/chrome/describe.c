@@ -144,12 +144,6 @@ static void describe_thread(struct buf *out, const struct track *track)
 			STEPS_SORT_INDEX);
 }
 
-static bool has_own_tid(const struct track *track)
-{
-	return track->kind == TRACK_THREAD || track->kind == TRACK_VIRTUAL ||
-	       track->kind == TRACK_STEPS;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): a counter's parent may be an overflow of a thread, no more */
 struct chrome_row *chrome_describe_track(struct chrome_descriptions *all, const struct track *track)
 {
@@ -163,14 +157,14 @@ struct chrome_row *chrome_describe_track(struct chrome_descriptions *all, const 
 	}
 	if (track->parent)
 		chrome_describe_track(all, track->parent);
-	if (has_own_tid(track) && track->process)
+	if (track_has_tid(track) && track->process)
 		describe_thread(all->out, track);
 
 	int32_t pid = chrome_pid(track);
 	row = all->rows.items[track->index] = MEM_NEW(struct chrome_row);
-	row->place = format_place(pid, has_own_tid(track) ? track->tid
-				       : track->parent	  ? track->parent->tid
-							  : pid);
+	row->place = format_place(pid, track_has_tid(track) ? track->tid
+				       : track->parent	    ? track->parent->tid
+							    : pid);
 	return row;
 }
 

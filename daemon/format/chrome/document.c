@@ -7,10 +7,10 @@
 #include "format/chrome/feed.h"
 #include "format/chrome/members.h"
 #include "format/chrome/tree.h"
+#include "format/format.h"
 #include "format/systrace/systrace.h"
 
 enum {
-	HEAD_BYTES = 64 * 1024,
 	STOP = 1,
 };
 
@@ -242,7 +242,7 @@ static int finish(struct document *document)
 
 int chrome_read(struct reader *reader, struct input *input)
 {
-	int r = reader_fill(reader, HEAD_BYTES);
+	int r = reader_fill(reader, FORMAT_HEAD_BYTES);
 	if (r < 0)
 		return r;
 
@@ -251,8 +251,8 @@ int chrome_read(struct reader *reader, struct input *input)
 		.feed = { reader, &document.tokens },
 		.input = input,
 		.members.root = cJSON_CreateObject(),
-		.layout =
-			sniff((struct str){ reader->data.text, MIN(reader->data.len, HEAD_BYTES) }),
+		.layout = sniff((struct str){ reader->data.text,
+					      MIN(reader->data.len, FORMAT_HEAD_BYTES) }),
 		.parser = chrome_parser_new(),
 		.builder = chrome_builder_new(input),
 	};

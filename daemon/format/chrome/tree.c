@@ -16,7 +16,6 @@ static void set_key(struct buf *key, struct str text)
 
 void tree_start(struct tree *tree, struct str key)
 {
-
 	set_key(&tree->member_key, key);
 	tree->member_bytes = key.len;
 	tree->too_large = false;

@@ -93,7 +93,7 @@ struct decoder {
 	struct map described; /* the processes and threads that have a uuid */
 	struct map guessed;   /* the threads whose process is not known */
 	struct map running;   /* by CPU */
-	struct map metadata_keys;
+	cJSON *metadata;
 
 	struct event blank; /* copying zeros is quicker than the code that an initialiser gets */
 	struct site site;   /* the one in hand, if the trace has no room to keep it */

@@ -1,5 +1,6 @@
 /* read.c - splits a Perfetto file into packets, and hands each to the code for its kind. */
 #include "base/units.h"
+#include "format/metadata.h"
 #include "format/perfetto/blocks.h"
 #include "format/perfetto/decoder.h"
 
@@ -256,16 +257,18 @@ int perfetto_read(struct reader *reader, struct input *input)
 	struct decoder *decoder = MEM_NEW(struct decoder);
 
 	decoder->input = input;
+	decoder->metadata = cJSON_CreateObject();
 	decoder->known_sites = mem_zero(KNOWN_SITES * sizeof(*decoder->known_sites));
 
 	int r = read_packets(decoder, reader);
 	if (r >= 0) {
+		metadata_merge(input, decoder->metadata);
 		report_skipped(decoder, reader->name);
 		report_end(decoder, reader, r);
 	}
 	decoder_free_sequences(decoder);
 	decoder_free_tracks(decoder);
-	map_free(&decoder->metadata_keys);
+	cJSON_Delete(decoder->metadata);
 	buf_free(&decoder->args);
 	buf_free(&decoder->text);
 	buf_free(&decoder->block);

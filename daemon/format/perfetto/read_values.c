@@ -223,28 +223,6 @@ static cJSON *metadata_value(struct str entry)
 	return cJSON_CreateNull();
 }
 
-static bool is_new_key(struct decoder *decoder, struct str key)
-{
-	uint64_t hash = str_hash(key, 0);
-	bool is_new = !map_get(&decoder->metadata_keys, hash, key.len);
-
-	map_put(&decoder->metadata_keys, hash, key.len, decoder);
-	return is_new;
-}
-
-/* Of equal keys, also in other inputs, the first is kept. */
-static void add_metadata(struct decoder *decoder, struct str entry)
-{
-	cJSON *metadata = decoder->input->trace->metadata;
-	struct str key = pb_get_str(entry, META_NAME);
-
-	if (!decoder->metadata_keys.len)
-		for (const cJSON *item = metadata->child; item; item = item->next)
-			is_new_key(decoder, str_from(item->string));
-	if (is_new_key(decoder, key))
-		add_member(metadata, key, metadata_value(entry));
-}
-
 static void restore_summary(struct decoder *decoder, struct str text, int64_t end_ns)
 {
 	cJSON *summary = cJSON_ParseWithLength(text.text, text.len);
@@ -265,7 +243,8 @@ void decoder_metadata(struct decoder *decoder, const struct packet *packet, stru
 		if (field.tag != CHROME_METADATA)
 			decoder->skipped[SKIPPED_PACKET]++;
 		else if (left) {
-			add_metadata(decoder, pb_str(&field));
+			add_member(decoder->metadata, pb_get_str(pb_str(&field), META_NAME),
+				   metadata_value(pb_str(&field)));
 			left--;
 		}
 	}

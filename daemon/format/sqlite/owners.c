@@ -22,7 +22,7 @@ static uint32_t find_itid(struct rows *rows, const struct track *track, int64_t 
 		return 0;
 
 	struct process_row *process = rows_process(rows, track->process, ts_ns);
-	bool is_main = !rows_has_tid(track) || track->tid == track->process->pid;
+	bool is_main = !track_has_tid(track) || track->tid == track->process->pid;
 	uint32_t itid = is_main ? process->main_itid : 0;
 
 	if (!itid) {
@@ -33,7 +33,7 @@ static uint32_t find_itid(struct rows *rows, const struct track *track, int64_t 
 	}
 	if (is_main)
 		process->main_itid = itid;
-	if (rows_has_tid(track))
+	if (track_has_tid(track))
 		rows->threads.items[itid].track = track;
 	return itid;
 }

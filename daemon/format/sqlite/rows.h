@@ -115,12 +115,6 @@ static inline int64_t rows_ipid(const struct process *process)
 	return process ? process->index + 1 : 0;
 }
 
-static inline bool rows_has_tid(const struct track *track)
-{
-	return track->kind == TRACK_THREAD || track->kind == TRACK_VIRTUAL ||
-	       track->kind == TRACK_STEPS;
-}
-
 /* The two columns that say whose row it is. */
 static inline void rows_put_pid_tid(struct table *table, const struct track *track)
 {
@@ -128,5 +122,5 @@ static inline void rows_put_pid_tid(struct table *table, const struct track *tra
 		track->kind == TRACK_COUNTER && track->parent ? track->parent : track;
 
 	table_int_if(table, track->process, track->process ? track->process->pid : 0);
-	table_int_if(table, rows_has_tid(thread), thread->tid);
+	table_int_if(table, track_has_tid(thread), thread->tid);
 }

@@ -76,7 +76,7 @@ static const struct track *speaker_of(struct text_sink *text, const struct event
 		printer_add(&text->writer->buf, STR("\n"));
 	}
 	state->is_named = true;
-	if (printer_is_thread(track))
+	if (track_has_tid(track))
 		return track;
 	if (event->kind == EVENT_END && event->ender && event->ender->process == process)
 		return event->ender;

@@ -42,7 +42,7 @@ static bool is_idle(const struct track *track)
 
 static bool is_main(const struct track *track)
 {
-	return !printer_is_thread(track) || (track->process && track->tid == track->process->pid);
+	return !track_has_tid(track) || (track->process && track->tid == track->process->pid);
 }
 
 static int32_t tid_of(const struct track *track)
@@ -56,7 +56,7 @@ static int32_t tid_of(const struct track *track)
 
 static void add_comm(struct buf *out, const struct track *track)
 {
-	struct str name = printer_is_thread(track) ? track->name : STR("");
+	struct str name = track_has_tid(track) ? track->name : STR("");
 
 	if (!name.len && is_main(track))
 		name = track->process ? track->process->name : STR("host");

@@ -25,9 +25,3 @@ static inline void printer_add(struct buf *out, struct str text)
 {
 	buf_add(out, text.text, text.len);
 }
-
-static inline bool printer_is_thread(const struct track *track)
-{
-	return track->kind == TRACK_THREAD || track->kind == TRACK_VIRTUAL ||
-	       track->kind == TRACK_STEPS;
-}
