@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -84,6 +85,15 @@ int file_scratch(const char *dir)
 	else
 		unlink(path);
 	free(path);
+	return fd;
+}
+
+int file_in_memory(const char *name, struct str bytes)
+{
+	int fd = memfd_create(name, MFD_CLOEXEC);
+
+	if (fd >= 0 && file_write_at(fd, bytes.text, bytes.len, 0) < 0)
+		file_close(&fd);
 	return fd;
 }
 

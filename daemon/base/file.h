@@ -19,6 +19,9 @@ const char *file_scratch_dir(void);
 /* Returns the descriptor of a new, private, nameless file in `dir`. */
 int file_scratch(const char *dir);
 
+/* Returns the descriptor of a memfd that holds `bytes`, to be read from its start; or -1. */
+int file_in_memory(const char *name, struct str bytes);
+
 /* Closes *fd unless it is negative, and sets it to -1. */
 void file_close(int *fd);
 

@@ -36,8 +36,9 @@ static bool chooses(void *choice, const struct source *source)
 	return source->user->uid == KERNEL_UID || choice_has(choice, source);
 }
 
-static int open_tap(struct connection *connection, int64_t max_bytes)
+static int open_tap(struct connection *connection, const cJSON *options)
 {
+	int64_t max_bytes = json_get_int(options, "max_bytes", 0);
 	struct capture *capture = connection->capture;
 	int64_t quota = MAX(connection->server->settings->user_capture_bytes, 1);
 
@@ -47,6 +48,7 @@ static int open_tap(struct connection *connection, int64_t max_bytes)
 		.uid = connection->is_admin ? GATE_EVERYONE : (int64_t)connection->peer.uid,
 		.interest = recorder_interest(&capture->consumer),
 		.max_bytes = capture->is_at_quota ? quota : MAX(max_bytes, 0),
+		.resumes_at = json_get_int(options, "position", 0),
 		.chooses = chooses,
 		.context = capture->choice,
 	};
@@ -82,12 +84,15 @@ void request_capture(struct connection *connection, const cJSON *request)
 		return;
 	}
 
-	int r = open_tap(connection, json_get_int(request, "max_bytes", 0));
-	if (r < 0)
+	int r = open_tap(connection, request);
+	if (r < 0) {
 		fail_to_write(connection, r);
-	else
-		connection_reply(connection, kernel_choice_reply(connection, &capture->consumer),
-				 -1);
+		return;
+	}
+
+	cJSON *reply = kernel_choice_reply(connection, &capture->consumer);
+	json_add_wide(reply, "position", (int64_t)tap_position(capture->tap));
+	connection_reply(connection, reply, -1);
 }
 
 static cJSON *describe_overflow(const struct capture *capture, int overflow)
@@ -126,14 +131,17 @@ void request_cut(struct connection *connection, const cJSON *request)
 		return;
 	tap_look_again(capture->tap);
 
-	int fd =
-		tap_cut(capture->tap, server_catch_up(capture->server, POOL_FOR_A_DUMP), &overflow);
+	int64_t now_ns = server_catch_up(capture->server, POOL_FOR_A_DUMP);
+	emitters_show_spans(&capture->server->emitters);
+
+	int fd = tap_cut(capture->tap, now_ns, json_get_bool(request, "warm_up"), &overflow);
 	if (fd < 0) {
 		fail_to_write(connection, fd);
 		return;
 	}
 
 	cJSON *reply = describe_overflow(capture, overflow);
+	json_add_wide(reply, "position", (int64_t)tap_position(capture->tap));
 	if (!goes_on)
 		end_capture(connection);
 	connection_reply(connection, reply, fd);

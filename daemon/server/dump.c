@@ -1,7 +1,5 @@
 #include "server/dump.h"
 
-#include <sys/mman.h>
-
 #include "base/file.h"
 #include "base/log.h"
 #include "server/copy.h"
@@ -72,11 +70,10 @@ static void on_exit_of_weft(uv_process_t *process, int64_t status, int signal_nu
 static int pass_record(const cJSON *record)
 {
 	struct buf text = { 0 };
-	int fd = memfd_create("weft-incident", MFD_CLOEXEC);
 
 	json_append_line(&text, record);
-	if (fd >= 0 && file_write_at(fd, text.data, text.len, 0) < 0)
-		file_close(&fd);
+
+	int fd = file_in_memory("weft-incident", buf_str(&text));
 	buf_free(&text);
 	return fd;
 }

@@ -28,9 +28,9 @@ static void take_over(struct recorder *recorder)
 	if (!last.has_captures)
 		return;
 	last.filters[sizeof(last.filters) - 1] = '\0';
-	gate_set_recorder(recorder->store->gate,
-			  &(struct interest){ last.has_recorder, (enum level)(last.filters[0] - 1),
-					      last.filters + 1 });
+	store_set_interest(recorder->store,
+			   &(struct interest){ last.has_recorder, (enum level)(last.filters[0] - 1),
+					       last.filters + 1 });
 	gate_echo(recorder->store->gate, GATE_EVERYONE);
 }
 
@@ -56,7 +56,7 @@ void recorder_publish(struct recorder *recorder)
 			       : sprintf(at, "%c%s", consumer->level + 1, consumer->categories));
 
 	struct interest flight = recorder_interest(&recorder->flight);
-	gate_set_recorder(recorder->store->gate, &flight);
+	store_set_interest(recorder->store, &flight);
 	recorder->config.has_recorder = flight.is_on;
 	recorder->config.has_captures =
 		recorder->consumers.previous !=

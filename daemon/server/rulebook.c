@@ -259,7 +259,6 @@ static void change(struct connection *connection, struct entry *old, const struc
 
 	cJSON *reply = cJSON_CreateObject();
 	cJSON_AddBoolToObject(reply, "replaced", old && rule);
-	cJSON_AddBoolToObject(reply, "recording", recorder_is_on(&connection->server->recorder));
 	connection_reply(connection, reply, -1);
 }
 

@@ -11,11 +11,10 @@
 #include "base/log.h"
 #include "base/replacement.h"
 #include "server/service.h"
+#include "source/watch.h"
 
 #define LOCK_FILE "/lock"
 #define STORE_FILE "/store"
-/* No more than this, because descriptors that wait in it count against their senders' limit. */
-#define BACKLOG 512
 
 static int fail(const char *doing, const char *path, int error)
 {
@@ -109,7 +108,7 @@ int runtime_listen(struct runtime *runtime, const char *name, int type)
 	/* Whoever can reach the directory may connect; what they may do depends on their uid. */
 	unlink(address.sun_path);
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    chmod(address.sun_path, 0666) < 0 || listen(fd, BACKLOG) < 0) {
+	    chmod(address.sun_path, 0666) < 0 || listen(fd, LISTENER_BACKLOG) < 0) {
 		int r = fail("listen at", address.sun_path, -errno);
 
 		file_close(&fd);

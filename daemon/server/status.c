@@ -148,6 +148,7 @@ void request_status(struct connection *connection, const cJSON *request UNUSED)
 	cJSON_AddStringToObject(reply, "kernel",
 				kernel_sources_text(server->recorder.kernel.sources).text);
 	cJSON_AddStringToObject(reply, "clock", clock_name(server->recorder.config.clock));
+	cJSON_AddBoolToObject(reply, "service", server->runtime.is_activated);
 	cJSON_AddBoolToObject(reply, "admin", connection->is_admin);
 	add_buffer(cJSON_AddObjectToObject(reply, "buffer"), connection);
 	add_refusals(cJSON_AddArrayToObject(reply, "refused"), connection);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "server/dump.h"
+#include "server/naming.h"
 
 #define CHECK_MS 100
 #define PACE_NS (10 * NS_PER_S) /* one user's dumps are this far apart, on average */
@@ -224,6 +225,7 @@ void triggers_check(struct triggers *triggers)
 	triggers->is_hurried = true;
 	server_catch_up(triggers->server, POOL_EVERYTHING);
 	sentry_check(&triggers->sentry, now_ns);
+	naming_start(triggers);
 	triggers->is_hurried = false;
 }
 
@@ -301,6 +303,7 @@ void triggers_stop(struct server *server)
 	if (!triggers)
 		return;
 	triggers_check(triggers);
+	naming_finish(triggers);
 	server->clients.triggered = NULL;
 	server->triggers = NULL;
 	sentry_free(&triggers->sentry);

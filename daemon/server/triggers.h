@@ -17,6 +17,7 @@ struct triggers {
 	ARRAY(struct entry *) entries;
 	char *rules_path;
 	uv_timer_t timer;
+	struct naming *naming; /* while it is under way */
 	bool is_hurried;
 	struct map paces; /* of users' dumps, by uid and whether a rule asked */
 	int64_t complained_ns, failed_ns;

@@ -212,6 +212,12 @@ static void on_accepted(struct listener *listener, int fd, const struct ucred *p
 	struct clients *clients = CONTAINER_OF(listener, struct clients, listener);
 	struct client *client = client_new(clients, peer);
 
+	/* The kernel tells nobody of those that it turned away, and their pools die with them. */
+	if (listener->in_a_row == LISTENER_BACKLOG && !clients->heartbeat)
+		clients_refuse(
+			clients, peer,
+			"it was among %d connections that waited at once, so others that have ended since may be missing (give the daemon more CPU time)",
+			LISTENER_BACKLOG);
 	if (!listener_admit(clients->quotas, &client->charge, fd, peer)) {
 		clients->turned_away = true;
 		client_free(client);

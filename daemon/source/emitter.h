@@ -42,7 +42,10 @@ struct emitter_event {
 void emitters_init(struct emitters *emitters);
 /* Stores all that has been written. */
 void emitters_flush(struct emitters *emitters);
-/* The same, and lets go of idle threads. Call it once a second. */
+/* Offers the captures the open spans of threads that have written nothing, as a sweep of a pool
+ * does. */
+void emitters_show_spans(struct emitters *emitters);
+/* Stores all that has been written, and lets go of idle threads. Call it once a second. */
 void emitters_tick(struct emitters *emitters);
 /* Call it once every emitter has been freed. */
 void emitters_free(struct emitters *emitters);

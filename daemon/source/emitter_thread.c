@@ -207,6 +207,17 @@ void emitters_flush(struct emitters *emitters)
 		flush(thread, false);
 }
 
+void emitters_show_spans(struct emitters *emitters)
+{
+	map_for_each (entry, &emitters->accounts) {
+		struct emitter_account *account = entry->value;
+
+		list_for_each (struct emitter_thread, thread, &account->threads, account_link)
+			if (thread->encoder.depth)
+				flush(thread, false);
+	}
+}
+
 /* A thread that was given a name stays, since a new one would not have it. */
 void emitters_tick(struct emitters *emitters)
 {

@@ -256,7 +256,7 @@ static int drain_hits(struct pool *pool, struct source *source)
 }
 
 static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
-		       enum pool_depth depth)
+		       enum pool_depth depth, bool is_surplus)
 {
 	struct wire_slot *shared = &pool->slots[index], slot;
 	/* Acquire: pairs with the client's release of WIRE_FULL, after which the slot is final. */
@@ -282,10 +282,11 @@ static int drain_chunk(struct pool *pool, struct source *source, uint32_t index,
 	int r = drain_names(pool, source);
 	if (r < 0)
 		return r;
-	r = store_put_chunk(
-		source, &slot, state == WIRE_FULL,
-		(struct place){ .fd = pool->fd,
-				.offset = pool->layout.chunks + (off_t)index * WIRE_CHUNK_SIZE });
+	if (!(is_surplus && state == WIRE_FULL && store_pass_over(source, &slot)))
+		r = store_put_chunk(source, &slot, state == WIRE_FULL,
+				    (struct place){ .fd = pool->fd,
+						    .offset = pool->layout.chunks +
+							      (off_t)index * WIRE_CHUNK_SIZE });
 	if (r < 0)
 		return r;
 	if (source->received != received || source->copied_bytes != copied || state == WIRE_FULL)
@@ -317,7 +318,7 @@ static int drain_chunks(struct pool *pool, struct source *source, enum pool_dept
 	uint64_t latest = atomic_load(&pool->shared->sequence);
 	uint32_t used = chunks_used(pool);
 	ARRAY(struct ready) ready = { 0 };
-	size_t done = 0;
+	size_t done = 0, full = 0;
 	int r = 0;
 
 	/* It has grown since it was charged. */
@@ -336,12 +337,15 @@ static int drain_chunks(struct pool *pool, struct source *source, enum pool_dept
 			r = -EBADMSG;
 		else if (sequence <= latest)
 			ARRAY_PUSH(ready, (struct ready){ sequence, i });
+		full += state == WIRE_FULL;
 	}
 	if (ready.len > 1)
 		qsort(ready.items, ready.len, sizeof(*ready.items), compare_ready);
+
+	size_t surplus = store_surplus(source, full);
 	/* The search is paid for afterwards, so that every call gets somewhere. */
 	for (allowance += pool->work; r == 0 && done < ready.len && pool->work < allowance; done++)
-		r = drain_chunk(pool, source, ready.items[done].index, depth);
+		r = drain_chunk(pool, source, ready.items[done].index, depth, done < surplus);
 	pool->work += used + (int64_t)ready.len * SLOT_COST;
 	free(ready.items);
 	return r < 0 ? r : done < ready.len;
@@ -354,7 +358,7 @@ int pool_drain(struct pool *pool, struct source *source, enum pool_depth depth, 
 
 	if (lost > STORE_LOST_MAX)
 		return -EBADMSG;
-	process->lost_unplaced = MAX(process->lost_unplaced, lost);
+	store_put_lost(source, lost);
 	if (memcmp(process->name, pool->shared->name, sizeof(process->name)) != 0)
 		memcpy(process->name, pool->shared->name, sizeof(process->name));
 	atomic_store(&pool->shared->sealed, 0);

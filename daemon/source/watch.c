@@ -82,8 +82,11 @@ void listener_poll(struct listener *listener)
 
 		if (fd < 0) {
 			starved = errno != EAGAIN && errno != ECONNABORTED && errno != EINTR;
+			if (errno == EAGAIN)
+				listener->in_a_row = 0;
 			break;
 		}
+		listener->in_a_row++;
 		if (socket_peer(fd, &peer) < 0)
 			close(fd);
 		else

@@ -6,6 +6,9 @@
 
 #include "base/quota.h"
 
+/* No more than this, because descriptors that wait in it count against their senders' limit. */
+#define LISTENER_BACKLOG 512
+
 struct watch;
 
 /* Takes `fd`, and calls `ready` while it is readable, hung up or in error. NULL if it cannot be
@@ -24,6 +27,7 @@ struct listener {
 	bool (*has_room)(struct listener *listener);
 	struct watch *watch;
 	bool paused;
+	unsigned in_a_row; /* accepted since the backlog was last empty */
 };
 
 /* Takes a listening `fd`. */

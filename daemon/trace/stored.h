@@ -6,7 +6,7 @@
 
 #include "trace/event.h"
 
-#define STORED_VERSION 3
+#define STORED_VERSION 4
 
 enum stored_kind {
 	STORED_NONE,
@@ -17,6 +17,10 @@ enum stored_kind {
 	STORED_WINDOW,	/* the last item of a snapshot; the body is its clock points */
 	STORED_KINDS
 };
+
+/* The `sequence` of a chunk, in a snapshot only, that repeats the begin of a span whose own chunk
+ * is not there. Its record is no part of its thread's run, and counts as no event. */
+#define STORED_REMNANT 0
 
 struct stored_chunk {
 	struct wire_chunk wire;
@@ -42,6 +46,8 @@ struct stored_process {
 	uint64_t omitted;    /* in a snapshot: events that are kept, but were not asked for */
 	uint64_t is_emitted; /* by the daemon: it has no pool, and the low half of `life` is 0 */
 	uint64_t was_sifted; /* some of its chunks may be stored as sifted copies */
+	uint64_t
+		passed_over; /* the sequence of the last chunk to be counted without being stored */
 	uint32_t uid;
 	int32_t pid, inner_pid, parent_pid;
 	char name[WIRE_LABEL_SIZE];
@@ -50,6 +56,7 @@ struct stored_process {
 
 struct stored_user {
 	uint64_t uid, overwritten, lost;
+	uint64_t written; /* every event that a daemon has been given, for whichever consumer */
 };
 
 struct stored_window {

@@ -30,7 +30,8 @@ def daemon_ns(bench: Bench, pid: int, form: str, count: int) -> tuple[float, flo
     before = bench.cpu_s(pid)
     ns = float(bench.run("events", form, count).stdout)
     counts = status(bench)["events"]
-    check_count(form, counts["kept"] + counts["overwritten"], 2 * count)
+    events = count if form == "async" else 2 * count
+    check_count(form, counts["kept"] + counts["overwritten"], events)
     return ns, (bench.cpu_s(pid) - before) * 1e9 / count
 
 
@@ -39,8 +40,9 @@ def measure_cost(bench: Bench, pid: int) -> None:
     for i, rule in enumerate(RULES):
         bench.run("weft", "trigger", "add", f"rule{i}", *rule.split(), "--after", "0s")
     for form, name, target in [
-        ("dynamic", "span with a run-time name", None),
-        ("args", "span with arguments", None),
+        ("dynamic", "span with a run-time name", 1),
+        ("args", "span with arguments", 1),
+        ("async", "async begin or end", 1),
         ("span", "span", 1),
     ]:
         armed_ns, cpu_ns = daemon_ns(bench, pid, form, 5 * COUNT)
@@ -49,11 +51,12 @@ def measure_cost(bench: Bench, pid: int) -> None:
         bench.record(f"ten rules, daemon CPU per {name}", reads, "clock reads", target, note=note)
     bench.record("ten rules, a client's span", armed_ns / plain_ns, "x without", 1.05)
 
-    bench.run("weft", "clear")
-    at_once(bench, 8, "events", "span", 2 * COUNT)
-    counts = status(bench)["events"]
-    check_count("flood", counts["emitted"], 8 * 4 * COUNT)
-    bench.record("ten rules, 8 processes flat out, lost", counts["lost"], "events", 0)
+    for form, count, name in [("span", 2 * COUNT, ""), ("async", 4 * COUNT, " with async spans")]:
+        bench.run("weft", "clear")
+        at_once(bench, 8, "events", form, count)
+        counts = status(bench)["events"]
+        check_count("flood", counts["emitted"], 8 * 4 * COUNT)
+        bench.record(f"ten rules, 8 processes flat out{name}, lost", counts["lost"], "events", 0)
 
 
 def dumps(bench: Bench) -> Any:

@@ -29,8 +29,8 @@ static void put_chunk(struct source *source, struct str bytes, uint64_t n)
 	for (uint64_t part = 1; part <= PARTS; part++) {
 		uint64_t size = MIN(bytes.len, WIRE_CHUNK_SIZE) * part / PARTS;
 
-		gate_set_recorder(store_of(source)->gate,
-				  &(struct interest){ (n + part) % 4, LEVEL_INFO, "*b*,-*a*" });
+		store_set_interest(store_of(source),
+				   &(struct interest){ (n + part) % 4, LEVEL_INFO, "*b*,-*a*" });
 		slot.chunk.commit = size / 8 << 32 | size;
 
 		int r = store_put_chunk(source, &slot, part == PARTS,
@@ -83,7 +83,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	store_put_names(source, 0, table.len, (struct place){ .memory = (char *)table.text });
 	for (uint64_t n = 1; rest.len; n++)
 		put_chunk(source, take_piece(&rest), n);
-	play(tap_cut(tap, 2 * NS_PER_S, &overflow));
+	play(tap_cut(tap, 2 * NS_PER_S, false, &overflow));
 	if (snapshot_begin(&snapshot, store, &dump) < 0)
 		abort();
 	play(snapshot_finish(snapshot, 2 * NS_PER_S));

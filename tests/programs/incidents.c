@@ -5,7 +5,8 @@
  *   whole MS       gpu/kernel, with its own times         load VALUE   a floating counter
  *   relay N        N quick async spans with one id, begun and ended on different threads
  *   spans N        N plain spans                          pairs N      N async spans, net/other
- *   leaks N        N of those that never end */
+ *   leaks N        N of those that never end        shut N       ends them after all
+ *   crossed N      N times, one id ends on another thread and then comes back from there */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,32 @@ static void *end_relays(void *count)
 		pthread_barrier_wait(&turn);
 	}
 	return NULL;
+}
+
+static void *cross_back(void *count)
+{
+	for (long i = 0; i < *(long *)count; i++) {
+		pthread_barrier_wait(&turn);
+		WEFT_ASYNC_END("net", "fetch", 1);
+		WEFT_ASYNC_BEGIN("net", "fetch", 1);
+		pthread_barrier_wait(&turn);
+	}
+	return NULL;
+}
+
+static void cross(long count)
+{
+	pthread_t other;
+
+	pthread_barrier_init(&turn, NULL, 2);
+	pthread_create(&other, NULL, cross_back, &count);
+	for (long i = 0; i < count; i++) {
+		WEFT_ASYNC_BEGIN("net", "fetch", 1);
+		pthread_barrier_wait(&turn);
+		pthread_barrier_wait(&turn);
+		WEFT_ASYNC_END("net", "fetch", 1);
+	}
+	pthread_join(other, NULL);
 }
 
 static void relay(long count)
@@ -59,6 +86,8 @@ static void *carry_out(void *line)
 		WEFT_COUNTER("app", "load", value);
 	} else if (!strcmp(verb, "relay")) {
 		relay(n);
+	} else if (!strcmp(verb, "crossed")) {
+		cross(n);
 	} else if (!strcmp(verb, "spans")) {
 		while (n--) {
 			WEFT_SCOPE("db", "query");
@@ -71,6 +100,9 @@ static void *carry_out(void *line)
 	} else if (!strcmp(verb, "leaks")) {
 		while (n--)
 			WEFT_ASYNC_BEGIN("net", "other", n);
+	} else if (!strcmp(verb, "shut")) {
+		while (n--)
+			WEFT_ASYNC_END("net", "other", n);
 	} else {
 		exit(99);
 	}

@@ -11,6 +11,7 @@
  *   sleep N        for N ms                           flood          spans for ever, after its "ok"
  *   exit N                                            rank N         the trace's metadata
  *   request        a span in a new chain              fork           goes on in a child, then here
+ *   close_all      closes the library's descriptors
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -130,6 +131,8 @@ static void carry_out(char *line)
 	} else if (!strcmp(line, "fork")) {
 		fork();
 		wait(NULL);
+	} else if (!strcmp(line, "close_all")) {
+		closefrom(3);
 	} else if (!strcmp(line, "sleep")) {
 		usleep(n * 1000);
 	} else if (!strcmp(line, "flood")) {

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import events, load_json, needs_root, wait_until
+from harness import Puppet, events, load_json, needs_root, wait_until
 from rogue import ALICE, BOB, user
 
 ALL = ["db", "net", "net.verbose", "debug", "critical"]
@@ -355,3 +355,93 @@ def test_a_mistake_is_refused_with_the_next_step(weft, arguments, said):
 def test_a_missing_daemon_is_found_out_before_the_wait(weft):
     assert "weft start" in weft.run("record", "--start", "+1h", status=3).stderr
     assert not list(weft.tmp.iterdir())
+
+
+def unfinished(trace):
+    """The names of the spans that never ended, of either kind."""
+    begun = [e for e in own(trace) if e["ph"] in "Xbe"]
+    return sorted({e["name"] for e in begun if e.get("args", {}).get("finished") is False})
+
+
+def text_stream(weft, *lines):
+    stream = socket.socket(socket.AF_UNIX)
+    stream.connect(str(weft.dir / "clients/text.sock"))
+    say(stream, *lines)
+    return stream
+
+
+def say(stream, *lines):
+    stream.sendall("".join(f"{line}\n" for line in (*lines, "@sync")).encode())
+    assert stream.recv(99) == b"ok\n"
+
+
+def test_a_capture_holds_every_kind_of_span_that_is_stuck_throughout(weft):
+    weft.daemon()
+    weft.puppet("begin thread")
+    program = Puppet(weft.spawn("incidents")).do("open 1", "open 2", "&close 2", "open 3")
+    timed = {"ph": "B", "name": "timed", "ts": time.monotonic_ns() // 1000, "tid": 7}
+    lines = ["B|1|text", "S|1|async|1", "G|1|lane|nested|1", json.dumps(timed), "S|1|over|1"]
+    with text_stream(weft, *lines, "F|1|over|1"):
+        capture = Capture(weft, "all.json")
+        narrow = Capture(weft, "narrow.json", "--categories", "app")
+        program.do("close 3")
+        trace = capture.trace()
+        assert unfinished(narrow.trace()) == ["thread"]
+    assert unfinished(trace) == ["async", "fetch", "nested", "text", "thread", "timed"]
+    assert [e["args"]["url"] for e in events(trace, "b", "fetch")] == ["/a", "/a"]
+    assert "stray" not in capture.said
+
+
+def test_an_async_span_from_the_warm_up_has_its_true_start(weft):
+    weft.daemon("--paused")
+    capture = Capture(weft, "warm.json", "--warmup", "1500ms", "--duration", "50ms")
+    Puppet(weft.spawn("incidents")).do("open 1", "open 2", "&close 2")
+    trace = capture.trace(None)
+    assert unfinished(trace) == ["fetch"] and len(events(trace, "b")) == 1
+
+
+@pytest.mark.parametrize("pause", [["stop"], ["start", "--categories", "db"]])
+def test_a_span_whose_end_was_not_recorded_is_not_shown_as_stuck_later(weft, pause):
+    weft.daemon()
+    program = Puppet(weft.spawn("incidents")).do("open 1")
+    weft.run(*pause)
+    program.do("close 1")
+    assert not unfinished(Capture(weft, "during.json").trace())
+    weft.run("start")
+    assert not unfinished(Capture(weft, "after.json").trace())
+
+
+def test_an_id_that_is_reused_across_threads_is_not_shown_as_stuck(weft):
+    weft.daemon()
+    program = Puppet(weft.spawn("incidents"))
+    weft.run("trigger", "add", "stuck", "--open-for", "1s", "--after", "0s")
+    program.do("crossed 200")
+    time.sleep(1.1)
+    assert not unfinished(Capture(weft, "none.json").trace())
+    assert json.loads(weft.run("trigger", "--json").stdout)["triggers"][0]["fired"] == 0
+    program.do("open 1")
+    assert unfinished(Capture(weft, "one.json").trace()) == ["fetch"]
+
+
+def test_an_async_span_keeps_its_start_and_arguments_across_wraps(weft):
+    weft.daemon("--buffer", "1M")
+    program = Puppet(weft.spawn("incidents")).do("open 1", "open 2", "open 3", "close 3")
+    before = weft.dump()
+    starts = [float(e["ts"]) for e in events(before, "b")][:2]
+    program.do("pairs 100000", "spans 200000", "close 2")
+    trace = weft.dump()
+    shift = (trace["baseTimeNanoseconds"] - before["baseTimeNanoseconds"]) / 1000
+    begins = events(trace, "b", "fetch")
+    assert [float(e["ts"]) + shift for e in begins] == pytest.approx(starts, abs=50)
+    assert [e["args"]["url"] for e in begins] == ["/a", "/a"]
+    assert unfinished(trace) == ["fetch"]
+    assert weft.status()["events"]["emitted"] == 600005
+
+
+def test_a_capture_holds_a_hang_from_before_a_restart_whose_pool_was_not_fetched(weft):
+    daemon = weft.daemon()
+    Puppet(weft.spawn("puppet")).do("begin stuck", "close_all")
+    daemon.terminate()
+    daemon.wait()
+    weft.daemon()
+    assert unfinished(Capture(weft, "late.json").trace()) == ["stuck"]

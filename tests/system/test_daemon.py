@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import events, load_json, perfetto, wait_until
@@ -211,3 +212,26 @@ def test_every_command_has_help_and_mistakes_get_a_suggestion(weft):
     assert "'status'" in weft.run("stauts", status=2).stderr
     assert "'--last'" in weft.run("dump", "--lsat", "1s", status=2).stderr
     assert "500ms" in weft.run("dump", "--last", "10", status=2).stderr
+
+
+def test_a_daemon_that_falls_behind_a_flood_keeps_its_newest_events_and_exact_counts(weft):
+    daemon = weft.daemon("--buffer", "1M")
+    puppet = weft.puppet("begin outer")
+    weft.status()
+    daemon.send_signal(signal.SIGSTOP)
+    puppet.do("spans 4000000", "instant last")
+    daemon.send_signal(signal.SIGCONT)
+    counts = weft.status()["events"]
+    assert (counts["emitted"], counts["lost"]) == (8000002, 0)
+    io = dict(line.split(": ") for line in Path(f"/proc/{daemon.pid}/io").read_text().splitlines())
+    assert int(io["rchar"]) < 24 << 20, "it copied what was bound to be overwritten"
+    trace = weft.dump()
+    assert events(trace, "X", "outer") and events(trace, "i", "last")
+
+
+def test_status_says_when_connections_may_have_been_turned_away(weft):
+    daemon = weft.daemon()
+    daemon.send_signal(signal.SIGSTOP)
+    weft.call("sh", "-c", "for i in $(seq 520); do puppet 'spans 1'; done")
+    daemon.send_signal(signal.SIGCONT)
+    assert "may be missing" in weft.run("status").stdout

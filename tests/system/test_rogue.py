@@ -285,7 +285,7 @@ def test_snapshots_count_until_they_are_closed(weft):
     weft.daemon("--user-snapshots", "2")
     control = Control(weft, ALICE)
     first = control.ask("snapshot")["file"]
-    assert control.ask("capture") == {}
+    assert "error" not in control.ask("capture")
     for request in ({"request": "snapshot"}, {"request": "cut", "go_on": True}):
         assert "raise user-snapshots" in control.ask(**request)["error"]
     assert "file" in Control(weft, BOB).ask("snapshot")

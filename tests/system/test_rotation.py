@@ -120,6 +120,7 @@ def test_recording_resumes_after_the_daemon_is_killed(weft):
     wait_until(lambda: files(weft))
     daemon.kill()
     daemon.wait()
+    puppet.do("numbered 70")
     weft.daemon()
     while "recording again" not in (line := series.process.stderr.readline()):
         assert line
@@ -129,6 +130,7 @@ def test_recording_resumes_after_the_daemon_is_killed(weft):
     assert (instants(first), instants(second)) == (["before"], ["after"])
     assert not events(first, "X") and events(second, "X", "across")[0]["args"] == {"depth": 0}
     assert "was away" in second["weft"]["notes"][0]
+    assert second["weft"]["events"]["lost"] == 70
 
 
 def totals(paths):

@@ -288,10 +288,21 @@ def test_changing_the_rules_leaves_no_async_span_open(weft):
     assert fired(weft)["hang"] == 0
 
 
-def test_the_offending_span_is_whole_though_its_begin_was_overwritten(weft):
+def test_the_offending_span_keeps_its_arguments_though_its_begin_was_overwritten(weft):
     weft.daemon("--buffer", "256K")
     add(weft, "slow", "--span", "fetch", "--longer-than", "20ms")
     fetcher = program(weft, "open 1", "slow 30", "spans 100000")
+    rules(weft)
+    fetcher.do("close 1")
+    (dump,) = dumps(weft, 1)
+    (begin,) = events(content(weft, dump), "b", "fetch")
+    assert begin["args"] == {"url": "/a"}
+
+
+def test_the_offending_span_is_whole_though_too_many_were_open_to_keep_its_begin(weft):
+    weft.daemon("--buffer", "256K")
+    add(weft, "slow", "--span", "fetch", "--longer-than", "20ms")
+    fetcher = program(weft, "leaks 20000", "open 1", "slow 30", "spans 100000")
     rules(weft)
     fetcher.do("close 1")
     (dump,) = dumps(weft, 1)
@@ -419,3 +430,67 @@ def test_the_daemon_outranks_its_writers_unless_told_otherwise(weft):
     weft.run("shutdown")
     daemon = weft.daemon(preexec_fn=lambda: os.nice(3))
     assert os.getpriority(os.PRIO_PROCESS, daemon.pid) == 3
+
+
+CALLS = """
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+void nap(int ms) { usleep(ms * 1000); }
+void other(void) { usleep(50000); }
+void crash(void) { raise(SIGKILL); }
+void outer(void) { crash(); }
+int main(void) { other(); nap(50); nap(0); puts("ok"); fflush(stdout); getchar(); outer(); }
+"""
+
+
+def test_a_rule_matches_traced_functions_by_name(weft):
+    weft.allow_preloading()
+    weft.call("cc", "-finstrument-functions", "-xc", "-", "-o", "calls", input=CALLS)
+    weft.daemon()
+    add(weft, "slow", "--span", "na*", "--longer-than", "45ms")
+    add(weft, "hang", "--span", "main", "--open-for", "10ms")
+    add(weft, "death", "--span", "outer", "--dies")
+    add(weft, "innermost", "--dies")
+    add(weft, "never", "--span", "absent", "--longer-than", "1ms")
+    (library,) = BUILD.glob("client/**/libweft-functions.so")
+    calls = weft.spawn("./calls", env={**weft.env, "LD_PRELOAD": str(library)})
+    assert calls.stdout.readline() == "ok\n"
+    calls.stdin.close()
+    found = {dump["rule"]: dump for dump in dumps(weft, 4)}
+    spans = {"slow": "nap", "hang": "main", "death": "outer", "innermost": "crash"}
+    assert {rule: dump["span"] for rule, dump in found.items()} == spans
+    assert events(content(weft, found["slow"]), "X", "nap")
+    assert fired(weft) == {**dict.fromkeys(spans, 1), "never": 0}
+
+
+def test_adding_a_rule_that_cannot_fire_says_why(weft):
+    weft.daemon("--categories", "db,app")
+    weft.puppet("spans 1", "counter 1", "categories")
+
+    def said(*options):
+        return weft.run("trigger", "add", "rule", *options).stderr
+
+    for reason, options in {
+        "give it with --counter": ["--span", "level", "--dies"],
+        "what is off: db at level debug, net at level info": ["--instant", "net"],
+        "add that to --categories": ["--span", "query", "--dies", "--categories", "app"],
+        "its categories are off": ["--dies", "--categories", "net"],
+        "--kernel mem": ["--counter", "mem.rss", "--above", "1G"],
+        "such a pid": ["--dies", "--process", "99999999"],
+    }.items():
+        assert reason in said(*options)
+    for options in (["--span", "query", "--dies"], ["--instant", "*"]):
+        assert "cannot fire" not in said(*options)
+    weft.run("start", "--categories", "app")
+    assert "category 'db' at level info, which is off" in said("--span", "query", "--dies")
+
+
+def test_a_hang_is_caught_through_a_flood_of_async_spans_that_its_rule_matches(weft):
+    weft.daemon()
+    fetcher = program(weft, "open 1")
+    add(weft, "hang", "--span", "*", "--open-for", "1s")
+    fetcher.do(*["leaks 40000", "&shut 40000"] * 30)
+    assert dumps(weft, 1)[0]["span"] == "fetch"
+    time.sleep(1)
+    assert fired(weft) == {"hang": 1}

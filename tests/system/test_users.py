@@ -57,7 +57,7 @@ def test_only_admins_control_the_daemon(weft):
 def test_a_capture_switches_on_and_holds_only_its_users_processes(weft):
     weft.daemon("--paused")
     control = Control(weft, ALICE)
-    assert control.ask("capture", level="debug") == {}
+    assert "error" not in control.ask("capture", level="debug")
     mine = weft.puppet("instant of-alice", **user(weft, ALICE))
     other = weft.puppet("instant of-bob", **user(weft, BOB))
     assert [row["pid"] for row in weft.status()["processes"]] == [mine.pid]
@@ -72,7 +72,7 @@ def test_users_filters_leave_room_on_the_state_page(weft):
     controls = [Control(weft, uid) for uid in range(ALICE, ALICE + 8) for _ in range(2)]
     replies = [control.ask("capture", categories="x" * 1000) for control in controls]
     assert ["error" in reply for reply in replies[:3]] == [False, True, False]
-    assert Control(weft).ask("capture", categories="x" * 1000) == {}
+    assert "error" not in Control(weft).ask("capture", categories="x" * 1000)
 
 
 def test_one_users_refusals_do_not_hide_anothers(weft):

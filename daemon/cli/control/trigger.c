@@ -3,19 +3,23 @@
 #include <stdio.h>
 
 #include "base/control.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/common/offers.h"
+#include "cli/control/prospects.h"
+#include "trace/decode/functions.h"
 #include "trace/trigger/rule.h"
 
-static bool as_json;
+static bool as_json, names_functions;
 static int64_t owner = -1;
 
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)rule_options },
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "with list: print one JSON document" },
 	{ "user", 0, OPTION_COUNT, &owner, "UID", "with remove, for admins: that user's rule" },
+	{ "name-functions", 0, OPTION_FLAG, &names_functions, NULL,
+	  "name the functions on standard input, as weftd passes them" },
 	{ 0 },
 };
 
@@ -38,14 +42,7 @@ static int add(const char *name)
 	rule_describe(&rule_draft, &words);
 	log_info("%s trigger %s: %s ('weft dumps' lists what it catches)",
 		 json_get_bool(reply, "replaced") ? "replaced" : "added", name, buf_text(&words));
-	if (!json_get_bool(reply, "recording"))
-		log_warning(
-			"recording is stopped, so it sees nothing (start it with 'weft start')");
-	if (*rule_draft.categories)
-		offers_check_filter(rule_draft.categories);
-	if (!*rule_draft.reason)
-		offers_check_name(rule_pattern(&rule_draft));
-	offers_check_process_list(rule_draft.process);
+	prospects_check(&rule_draft);
 	buf_free(&words);
 	cJSON_Delete(reply);
 	return EXIT_DONE;
@@ -116,10 +113,36 @@ static int list(void)
 	return EXIT_DONE;
 }
 
+/* Prints a name and a NUL for each entry of a names table. */
+static int name_functions(void)
+{
+	struct trace *trace = trace_new();
+	struct symbols *symbols = NULL;
+	struct buf table = { 0 };
+	struct names names;
+	int r = file_load("/dev/stdin", GIB, &table);
+
+	names_parse(&names, table.data, table.len);
+	functions_name(trace, &names, &symbols);
+	for (size_t i = 0; i < names.list.len; i++)
+		printf("%.*s%c", STR_FORMAT(names.list.items[i].site.name), '\0');
+	for (size_t i = 0; i < trace->notes.len; i++)
+		log_warning("for the trigger rules, %s", trace->notes.items[i]);
+	if (r < 0)
+		log_error("cannot read standard input: %s (only weftd passes --name-functions)",
+			  strerror(-r));
+	names_free(&names);
+	symbols_free(symbols);
+	trace_free(trace);
+	return r < 0 ? EXIT_FAILED : EXIT_DONE;
+}
+
 static int run(int argc, char **argv)
 {
 	const char *verb = argc ? argv[0] : "list";
 
+	if (names_functions)
+		return name_functions();
 	if (argc <= 1 && !strcasecmp(verb, "list"))
 		return list();
 	if (argc == 2 && !strcasecmp(verb, "add") && owner < 0)

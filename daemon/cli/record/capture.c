@@ -21,7 +21,11 @@ struct capture {
 	struct child *child; /* or NULL */
 	bool is_stopped;
 	bool was_overflowing;
+	bool is_warming_up;
 };
+
+/* How far the daemon had got at the last cut. A later daemon counts all since then as lost. */
+static int64_t position;
 
 static int64_t now(void)
 {
@@ -39,11 +43,25 @@ static void wait_until(struct capture *capture, int64_t until_ns)
 	} while (!capture->is_stopped && now() < until_ns);
 }
 
+static int request_capture(int fd)
+{
+	cJSON *request = record_request(), *reply = NULL;
+
+	json_add_wide(request, "position", position);
+
+	int status = control_call(fd, request, &reply, NULL);
+	if (!position)
+		position = json_get_int(reply, "position", 0);
+	cJSON_Delete(reply);
+	return status;
+}
+
 static int cut(struct capture *capture, bool goes_on, int *fd)
 {
 	cJSON *request = control_request("cut"), *reply;
 
 	cJSON_AddBoolToObject(request, "go_on", goes_on);
+	cJSON_AddBoolToObject(request, "warm_up", capture->is_warming_up);
 
 	int status = control_call(*capture->control_fd, request, &reply, fd);
 	if (status)
@@ -53,6 +71,7 @@ static int cut(struct capture *capture, bool goes_on, int *fd)
 	if (overflow && !capture->was_overflowing)
 		log_warning("events are being lost: %s", overflow);
 	capture->was_overflowing = overflow;
+	position = json_get_int(reply, "position", 0);
 	cJSON_Delete(reply);
 	return EXIT_DONE;
 }
@@ -80,6 +99,7 @@ static int warm_up(struct capture *capture)
 	int64_t until_ns = start_time() ? start_time() : now() + record_options.warmup_ns;
 	int status = EXIT_DONE;
 
+	capture->is_warming_up = true;
 	while (!status && now() < until_ns) {
 		int fd = -1;
 
@@ -87,6 +107,7 @@ static int warm_up(struct capture *capture)
 		status = capture->is_stopped ? stopped_early(capture) : cut(capture, true, &fd);
 		file_close(&fd);
 	}
+	capture->is_warming_up = false;
 	return status;
 }
 
@@ -106,7 +127,7 @@ static int resume(struct capture *capture, int64_t end_ns)
 			return EXIT_NO_DAEMON;
 		*capture->control_fd = control_try_connect(dir);
 	}
-	status = control_call(*capture->control_fd, record_request(), NULL, NULL);
+	status = request_capture(*capture->control_fd);
 	if (!status)
 		log_warning("recording again, after a gap of %s",
 			    units_duration(now() - lost_ns).text);
@@ -196,7 +217,7 @@ int record_running(struct recording *recording)
 	if (!status)
 		status = control_connect(&fd);
 	if (!status)
-		status = control_call(fd, record_request(), NULL, NULL);
+		status = request_capture(fd);
 	if (!status) {
 		announce();
 		status = record_capture(recording, &fd, NULL);

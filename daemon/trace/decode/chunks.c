@@ -42,7 +42,7 @@ static bool decode(struct chunk_stream *self, struct decoder *decoder, const str
 	bool is_point = view->type == WIRE_EVENT || view->type == WIRE_REAL;
 	struct name *name = names_get(&self->pool->names, view->id);
 
-	if (self->timed && !(is_point && view->args_len))
+	if (self->timed && !(is_point && (view->args_len || in_remnant(decoder))))
 		return false;
 	if (view->type == WIRE_REPAIR)
 		decoder->repairs[view->id == WIRE_TOO_DEEP ? REPAIR_TOO_DEEP : REPAIR_STRAY_END]++;
@@ -54,7 +54,7 @@ static bool decode(struct chunk_stream *self, struct decoder *decoder, const str
 	if (!is_point)
 		return false;
 	describe(self, name, view, event);
-	if (decoder->scratch.options.has_time != self->timed)
+	if ((decoder->scratch.options.has_time || in_remnant(decoder)) != self->timed)
 		return false;
 	if (points_interpret(self->pool, name, view, &decoder->scratch, event))
 		return true;

@@ -91,6 +91,11 @@ static inline const struct chain *chain_at(const struct decoder *decoder, uint16
 	return at ? memcpy(chain, record_at(decoder, at).args, sizeof(*chain)) : NULL;
 }
 
+static inline bool in_remnant(const struct decoder *decoder)
+{
+	return decoder->head->chunk.wire.sequence == STORED_REMNANT;
+}
+
 /* Applies a record that changes how later ones are read. Returns false for any other. */
 static inline bool apply_context(struct decoder *decoder, const struct wire_view *view, uint32_t at)
 {

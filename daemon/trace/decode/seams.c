@@ -62,7 +62,7 @@ int seam_start(struct chunk_stream *self, struct decoder *decoder)
 {
 	struct seam seam = { .keep = decoder->depth };
 
-	if (decoder->head) {
+	if (decoder->head && !in_remnant(decoder)) {
 		const struct wire_chunk *wire = &decoder->head->chunk.wire;
 
 		seam.lost = stored_counts(decoder->head).lost;

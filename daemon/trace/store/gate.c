@@ -7,9 +7,6 @@
 #include "trace/kernel/sources.h"
 #include "trace/store/store_private.h"
 
-/* A chunk is stored under its sequence, shifted by this. The numbers in between are for sifted
- * copies, which thus keep their order and are never taken for the chunk itself. */
-#define PART_BITS 14
 /* How long after a capture its events may still be on their way. */
 #define ECHO_TICKS 3
 
@@ -24,7 +21,6 @@ struct gate {
 
 /* What is kept for a process while its chunks are sifted. */
 struct passage {
-	struct sieve_names names;
 	struct sieve_judge judge; /* the recorder's */
 	struct map strands;	  /* by thread */
 };
@@ -71,7 +67,6 @@ static void passage_free(struct passage *passage)
 	map_for_each (entry, &passage->strands)
 		strand_free(entry->value);
 	map_free(&passage->strands);
-	buf_free(&passage->names.table);
 	free(passage->judge.verdicts.items);
 	free(passage);
 }
@@ -88,8 +83,17 @@ void gate_free(struct gate *gate)
 	free(gate);
 }
 
-void gate_set_recorder(struct gate *gate, const struct interest *interest)
+const struct interest *gate_recorder(const struct gate *gate)
 {
+	return &gate->recorder;
+}
+
+bool gate_set_recorder(struct gate *gate, const struct interest *interest)
+{
+	bool has_changed = interest->is_on != gate->recorder.is_on ||
+			   interest->level != gate->recorder.level ||
+			   strcmp(interest->categories, gate->recorder.categories) != 0;
+
 	free((char *)gate->recorder.categories);
 	gate->recorder = *interest;
 	gate->recorder.categories = mem_printf("%s", interest->categories);
@@ -99,6 +103,7 @@ void gate_set_recorder(struct gate *gate, const struct interest *interest)
 		free(judge->verdicts.items);
 		*judge = (struct sieve_judge){ .interest = &gate->recorder };
 	}
+	return has_changed;
 }
 
 /* May the capture turn on something that the recorder does not want? */
@@ -188,11 +193,9 @@ static int fetch(struct delivery *delivery)
 	struct passage *passage = map_get(&gate->passages, (uintptr_t)source, 0);
 	if (!passage) {
 		passage = MEM_NEW(struct passage);
-		passage->names.source = source;
 		passage->judge.interest = &gate->recorder;
 		map_put(&gate->passages, (uintptr_t)source, 0, passage);
 	}
-	passage->names.is_fresh = false;
 	delivery->passage = passage;
 	source->copied_bytes += size;
 	if (from.memory)
@@ -208,7 +211,7 @@ static struct sieve *prepare_sieve(const struct delivery *delivery, struct sieve
 	memset(sieve, 0, offsetof(struct sieve, frames));
 	sieve->slot = &delivery->slot;
 	sieve->records = delivery->records.memory + delivery->records.offset;
-	sieve->names = &delivery->passage->names;
+	sieve->source = delivery->source;
 	sieve->judge = judge;
 	return sieve;
 }
@@ -412,15 +415,40 @@ static int keep_lane(struct delivery *delivery)
 	return store_keep_chunk(delivery->source, slot, delivery->final, delivery->records);
 }
 
+bool gate_is_plain(const struct gate *gate, const struct source *source)
+{
+	list_for_each (struct gate_outlet, outlet, &gate->outlets, link)
+		if (concerns(outlet, source))
+			return false;
+	return !is_mixed(gate, source) && !map_get(&gate->passages, (uintptr_t)source, 0);
+}
+
+void gate_repeat(const struct item *item)
+{
+	const struct wire_chunk *wire = &item->extent.head->chunk.wire;
+
+	serve_outlets(&(struct delivery){ .gate = store_of(item->source)->gate,
+					  .source = item->source,
+					  .slot = { *wire, wire->commit, wire->lost },
+					  .records.memory = (char *)store_records(item) });
+}
+
 int store_put_chunk(struct source *source, const struct wire_slot *slot, bool final,
 		    struct place records)
 {
 	struct delivery delivery = { store_of(source)->gate, source, *slot, final, records };
 
-	delivery.slot.chunk.sequence <<= PART_BITS;
+	delivery.slot.chunk.sequence <<= GATE_PART_BITS;
 	if (!delivery.slot.chunk.sequence ||
 	    !store_follows(&slot->chunk, slot->taken, slot->taken_lost))
 		return -EBADMSG;
+	/* An earlier daemon counted it, and died before it could free it. */
+	if (slot->chunk.sequence == source->process->passed_over)
+		return 0;
+
+	source->user->extent.head->user.written += (slot->chunk.commit >> 32) -
+						   (slot->taken >> 32) + slot->chunk.lost -
+						   slot->taken_lost;
 
 	int r = serve_outlets(&delivery);
 	if (r < 0 || !is_kernels(&delivery))

@@ -8,6 +8,9 @@
 #include "trace/store/sieve.h"
 
 #define GATE_EVERYONE (-1)
+/* A chunk is stored under its sequence, shifted by this. The numbers in between are for sifted
+ * copies, which thus keep their order and are never taken for the chunk itself. */
+#define GATE_PART_BITS 14
 
 /* A capture's place at the gate. */
 struct gate_outlet {
@@ -24,8 +27,7 @@ struct gate_outlet {
 struct gate *gate_new(void);
 void gate_free(struct gate *gate);
 
-/* Says what the flight recorder wants; at first that is everything. It copies `interest`. */
-void gate_set_recorder(struct gate *gate, const struct interest *interest);
+const struct interest *gate_recorder(const struct gate *gate);
 
 void gate_add(struct gate *gate, struct gate_outlet *outlet);
 void gate_remove(struct gate *gate, struct gate_outlet *outlet);
@@ -33,7 +35,13 @@ void gate_remove(struct gate *gate, struct gate_outlet *outlet);
 /* Goes on sifting that user's chunks for a while, as after a capture. */
 void gate_echo(struct gate *gate, int64_t uid);
 
+/* Offers a stored chunk to the captures again, for the sake of its open spans. */
+void gate_repeat(const struct item *item);
+
 /* For the store. */
+bool gate_set_recorder(struct gate *gate, const struct interest *interest); /* true if changed */
+/* Do its chunks go to the store as they are, and nowhere else? */
+bool gate_is_plain(const struct gate *gate, const struct source *source);
 void gate_forget(struct gate *gate, const struct source *source);
 void gate_tick(struct gate *gate);
 

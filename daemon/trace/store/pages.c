@@ -343,3 +343,16 @@ int pages_copy_out(struct pages *pages, const struct extent *extent, size_t offs
 {
 	return copy(pages, extent, offset, size, to, false);
 }
+
+const char *pages_view(struct pages *pages, const struct extent *extent, size_t offset, size_t size,
+		       char *scratch)
+{
+	uint32_t page = first_page(pages, extent), last = page + extent->count - 1;
+
+	while (page < last && next_page(pages, page) == page + 1)
+		page++;
+	if (page == last)
+		return (const char *)extent->head + offset;
+	pages_copy_out(pages, extent, offset, size, (struct place){ .memory = scratch });
+	return scratch;
+}

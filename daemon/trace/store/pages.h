@@ -55,6 +55,10 @@ int pages_copy_in(struct pages *pages, const struct extent *extent, size_t offse
 int pages_copy_out(struct pages *pages, const struct extent *extent, size_t offset, size_t size,
 		   struct place to);
 
+/* Lends those bytes: in place if they lie together, or else copied into `scratch`. */
+const char *pages_view(struct pages *pages, const struct extent *extent, size_t offset, size_t size,
+		       char *scratch);
+
 struct pages_change {
 	uint64_t *word; /* in a head */
 	uint64_t value;

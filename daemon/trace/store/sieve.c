@@ -3,8 +3,6 @@
 #include <weft_encode.h>
 #include <weft_filter.h>
 
-#include "trace/names.h"
-
 /* Those that hide are the number of events that the record counts as. */
 enum verdict {
 	VERDICT_UNKNOWN,
@@ -24,26 +22,7 @@ struct cursor {
 	uint64_t hidden; /* events */
 };
 
-static bool find_name(struct sieve_names *names, uint32_t id, struct name *name)
-{
-	const struct extent *stored = &names->source->names;
-	size_t from = MIN(names->table.len, (size_t)(id - 1) * WIRE_ENTRY_ALIGN);
-	size_t size = stored->head->size;
-
-	if (names_peek(buf_str(&names->table), id, name))
-		return true;
-	if (from >= size || (names->is_fresh && names->table.len == size))
-		return false;
-	/* From the entry itself on, since it may have been half written at the last copy. */
-	names->table.len = from;
-	store_read(store_of(names->source), stored, from, size - from,
-		   buf_reserve(&names->table, size - from));
-	names->table.len = size;
-	names->is_fresh = true;
-	return names_peek(buf_str(&names->table), id, name);
-}
-
-static bool wants(const struct interest *interest, const struct name *name)
+bool sieve_wants(const struct interest *interest, const struct name *name)
 {
 	struct str category = name->site.category;
 
@@ -58,12 +37,13 @@ static __attribute__((noinline)) enum verdict judge_anew(struct sieve *sieve, ui
 	struct sieve_judge *judge = sieve->judge;
 	struct name name;
 
-	if (!find_name(sieve->names, id, &name))
+	if (!glossary_find(sieve->source, id, &name))
 		return judge->interest->is_on ? VERDICT_SHOW : VERDICT_HIDE;
 
 	enum verdict hide =
 		name.entry.kind == WEFT_KIND_COMPLETE ? VERDICT_HIDE_WHOLE_SPAN : VERDICT_HIDE;
-	return *ARRAY_AT(judge->verdicts, id) = wants(judge->interest, &name) ? VERDICT_SHOW : hide;
+	return *ARRAY_AT(judge->verdicts, id) =
+		       sieve_wants(judge->interest, &name) ? VERDICT_SHOW : hide;
 }
 
 static inline enum verdict verdict_on(struct sieve *sieve, uint32_t id)

@@ -11,12 +11,7 @@ struct interest {
 	unsigned kernel_sources;
 };
 
-/* A copy of one process's names table, which its judges share. */
-struct sieve_names {
-	struct source *source;
-	struct buf table;
-	bool is_fresh; /* clear it whenever the process may have added names */
-};
+bool sieve_wants(const struct interest *interest, const struct name *name);
 
 /* What one consumer makes of one process's names. */
 struct sieve_judge {
@@ -40,7 +35,7 @@ struct sieve {
 	/* Set by the caller. */
 	const struct wire_slot *slot; /* the records from `taken` to `commit` are sifted */
 	const char *records;
-	struct sieve_names *names;
+	struct source *source;
 	struct sieve_judge *judge;
 	/* Spans that were open before keep the verdicts that they have here. With `shows_open`, all
 	 * of them are shown. */

@@ -97,7 +97,8 @@ static bool is_surplus(struct tally *tally, uint32_t newest)
 	return tally->all > newest && tally->all - ++tally->passed >= MAX(newest / 4, 1);
 }
 
-/* Returns the process's head, with the chunks that are left out counted in it. */
+/* Also writes the remnants of the chunks that are gone or left out. Returns the process's head,
+ * with the latter counted in it. */
 static struct stored pin_sealed(struct snapshot *snapshot, struct source *source)
 {
 	struct stored head = *source->names.head;
@@ -127,6 +128,7 @@ static struct stored pin_sealed(struct snapshot *snapshot, struct source *source
 	map_for_each (entry, &tallies)
 		free(entry->value);
 	map_free(&tallies);
+	snapshot_file_put_pending(&snapshot->file, source->pending, snapshot->pin);
 	return head;
 }
 
@@ -277,6 +279,11 @@ static void follow_process(struct store_watcher *watcher, struct source *source)
 	free(map_remove(&snapshot->marks, head.source, 0));
 }
 
+static bool follows(struct store_watcher *watcher, const struct source *source)
+{
+	return may_see(CONTAINER_OF(watcher, struct snapshot, watcher), source->user);
+}
+
 /* Both. */
 
 /* A live process and its open chunks are written later, whole, when they are complete. */
@@ -321,6 +328,7 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 		snapshot->watcher = (struct store_watcher){ .stored = follow_stored,
 							    .ended = follow_process,
 							    .evicting = follow_evicting,
+							    .needs_all = follows,
 							    .refused = follow_refused };
 	} else {
 		snapshot->watcher.evicting = rescue;

@@ -1,6 +1,7 @@
 #include "trace/store/snapshot_file.h"
 
 #include "base/file.h"
+#include "trace/store/pending.h"
 
 static void put_bytes(struct snapshot_file *file, const void *bytes, size_t size)
 {
@@ -28,6 +29,19 @@ void snapshot_file_copy(struct snapshot_file *file, const struct stored *head, s
 			pages_copy_out(pages, extent, own, rest,
 				       (struct place){ .fd = file->fd, .offset = file->size });
 	file->size += (off_t)rest;
+}
+
+bool snapshot_file_put_pending(struct snapshot_file *file, const struct pending *pending,
+			       uint64_t pin)
+{
+	struct buf remnants = { 0 };
+
+	pending_write(pending, pin, &remnants);
+	put_bytes(file, remnants.data, remnants.len);
+
+	bool has_some = remnants.len;
+	buf_free(&remnants);
+	return has_some;
 }
 
 int snapshot_file_end(struct snapshot_file *file, uint64_t lost, const struct clock_table *clock,

@@ -14,6 +14,10 @@ void snapshot_file_put(struct snapshot_file *file, const struct stored *head, co
 /* The same, with the body of an item in the store. */
 void snapshot_file_copy(struct snapshot_file *file, const struct stored *head, struct pages *pages,
 			const struct extent *extent);
+/* Writes what pending_write() gives. Returns false if that is nothing. */
+struct pending;
+bool snapshot_file_put_pending(struct snapshot_file *file, const struct pending *pending,
+			       uint64_t pin);
 /* Ends the file. `lost` is for events that no process in it accounts for. Returns its error. */
 int snapshot_file_end(struct snapshot_file *file, uint64_t lost, const struct clock_table *clock,
 		      int64_t end_ns);

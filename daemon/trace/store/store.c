@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "trace/store/gate.h"
+#include "trace/store/pending.h"
 #include "trace/store/store_private.h"
 
 #define LATE_NS (1500 * NS_PER_MS)
@@ -93,6 +94,10 @@ void store_end_source(struct source *source, int64_t ended_ns)
 	share_bury(&source->user->shares, &source->share);
 	store_reweigh(source, 0);
 	STORE_TELL(store, ended, source);
+	glossary_free(&source->glossary);
+	/* The dead must leave room for the living. */
+	if (source->user->pending_bytes > PENDING_BYTES / 2)
+		pending_free(&source->pending);
 }
 
 static int put_fixed(struct source *source, struct extent *extent, enum stored_kind kind,
@@ -123,6 +128,8 @@ int store_put_names(struct source *source, size_t from, size_t size, struct plac
 
 	int r = put_fixed(source, &source->names, STORED_PROCESS, from, size, table);
 	source->names_refused = r == -EDQUOT;
+	if (r == 0)
+		glossary_update(source, from);
 	return r;
 }
 
@@ -130,6 +137,30 @@ int store_put_hits(struct source *source, const uint64_t *sums, size_t count)
 {
 	return put_fixed(source, &source->hits, STORED_HITS, 0, count * sizeof(*sums),
 			 (struct place){ .memory = (char *)sums });
+}
+
+void store_put_lost(struct source *source, uint64_t lost)
+{
+	if (lost <= source->process->lost_unplaced)
+		return;
+	source->user->extent.head->user.written += lost - source->process->lost_unplaced;
+	source->process->lost_unplaced = lost;
+	pending_forget(source->pending, NULL);
+}
+
+void store_set_interest(struct store *store, const struct interest *interest)
+{
+	bool was_on = gate_recorder(store->gate)->is_on;
+
+	/* While it is off they stay, for a dump that ends where it stopped. */
+	if (!gate_set_recorder(store->gate, interest) || !interest->is_on)
+		return;
+	list_for_each (struct source, source, &store->sources, link) {
+		if (!store_is_dead(source) && !was_on)
+			pending_free(&source->pending);
+		else if (!store_is_dead(source))
+			pending_forget(source->pending, interest);
+	}
 }
 
 /* No record is shorter than four bytes for each event that it counts as. */
@@ -230,13 +261,40 @@ static bool is_full_for(struct source *source, uint32_t bytes)
 	       now_ns - store->full_ns > LATE_NS;
 }
 
+static void refuse(struct source *source, uint64_t events)
+{
+	pending_forget(source->pending, NULL);
+	STORE_TELL(store_of(source), refused, source, events);
+}
+
+static void tell_grown(struct item *item, uint64_t before, bool has_lost)
+{
+	struct source *source = item->source;
+	struct store *store = store_of(source);
+	const struct wire_chunk *wire = &item->extent.head->chunk.wire;
+	struct halves *halves = store->halves;
+
+	if (source->glossary.has_halves && wire->commit != before) {
+		halves->source = source;
+		halves->chunk = wire;
+		halves->records = store_records(item);
+		halves->from = (uint32_t)before;
+		halves_find(halves, UINT64_MAX);
+		pending_take(&source->pending, &source->user->pending_bytes, halves);
+	}
+	if (has_lost)
+		pending_forget(source->pending, NULL);
+	STORE_TELL(store, stored, item, before);
+	halves->chunk = NULL;
+}
+
 static void lose(struct source *source, struct item *item, uint64_t events)
 {
 	if (item && !item->extent.head->chunk.sealed)
 		store_seal_item(item);
 	source->received += events;
 	source->process->lost_evicted += events;
-	STORE_TELL(store_of(source), refused, source, events);
+	refuse(source, events);
 }
 
 int store_keep_chunk(struct source *source, const struct wire_slot *slot, bool final,
@@ -274,12 +332,12 @@ int store_keep_chunk(struct source *source, const struct wire_slot *slot, bool f
 			store_evict_item(item);
 		source->process->overwritten += (now->commit >> 32) - (commit >> 32);
 		source->process->lost_evicted += now->lost - lost;
-		STORE_TELL(store, refused, source, events);
+		refuse(source, events);
 		return 0;
 	}
 	if (final)
 		seal(item);
-	STORE_TELL(store, stored, item, commit);
+	tell_grown(item, commit, now->lost != lost);
 	return 0;
 }
 
@@ -288,6 +346,14 @@ void store_read(struct store *store, const struct extent *extent, size_t offset,
 {
 	pages_copy_out(store->pages, extent, stored_head_size(extent->head->kind) + offset, size,
 		       (struct place){ .memory = out });
+}
+
+const char *store_records(const struct item *item)
+{
+	struct store *store = store_of(item->source);
+
+	return pages_view(store->pages, &item->extent, stored_head_size(STORED_CHUNK),
+			  stored_size(item->extent.head), store->records);
 }
 
 struct counts store_counts(const struct source *source)

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/units.h"
+#include "trace/store/glossary.h"
 #include "trace/store/pages.h"
 #include "trace/store/share.h"
 
@@ -28,6 +29,7 @@ struct user {
 	uint32_t pages;
 	uint32_t fixed_pages; /* of its live processes' names and hits, which cannot be evicted */
 	struct shares shares;
+	int64_t pending_bytes;
 };
 
 /* One pool, or one of the daemon's own streams. */
@@ -39,7 +41,12 @@ struct source {
 	struct list open, sealed;	/* items; the sealed ones oldest first */
 	struct counts chunk_counts;
 	struct share share;
+	struct glossary glossary;
+	struct pending *pending; /* or NULL */
+	uint64_t halves_thread;	 /* 1 + the only thread to have written halves; or 0, or
+				    HALVES_THREADED */
 	bool names_refused;
+	int64_t flooded_ns;		/* when it last had many chunks waiting */
 	uint64_t received;		/* events, kept or not, since the daemon started */
 	uint64_t copied_bytes;		/* of records, likewise */
 	uint64_t received_before, rate; /* see store_tick() */
@@ -55,6 +62,8 @@ struct store_watcher {
 	void (*ended)(struct store_watcher *watcher, struct source *source);
 	/* `item` is about to go. Called only if it has pins, or is open. */
 	void (*evicting)(struct store_watcher *watcher, struct item *item);
+	/* Must it see every chunk of this process, even one that is to be overwritten at once? */
+	bool (*needs_all)(struct store_watcher *watcher, const struct source *source);
 	/* There was no room at all for this many events, kept or lost. */
 	void (*refused)(struct store_watcher *watcher, struct source *source, uint64_t events);
 };
@@ -75,6 +84,10 @@ struct store {
 	int64_t ticked_ns, cleared_ns;
 	/* What is being written, and so must not be evicted to make room for itself. */
 	struct item *busy_item;
+	/* While watchers are told that an item has grown, what is left over of its new halves; but
+	 * only if its `chunk` is that item's. */
+	struct halves *halves;
+	char *records; /* scratch */
 };
 
 /* Takes `fd`, and recovers what the file holds if it has this size, version and boot. */
@@ -103,9 +116,27 @@ int store_put_hits(struct source *source, const uint64_t *sums, size_t count);
 int store_put_chunk(struct source *source, const struct wire_slot *slot, bool final,
 		    struct place records);
 
+/* A daemon that is short of CPU time need not copy what the rest of a flood would overwrite, and so
+ * keeps the newest events from being dropped. Of a process's `waiting` chunks, so many of the
+ * oldest may be given to store_pass_over(), if they are full. */
+size_t store_surplus(struct source *source, size_t waiting);
+/* Counts the chunk, and all of the process's that were sealed before it, as overwritten.
+ * If that fails, give it to store_put_chunk(). */
+bool store_pass_over(struct source *source, const struct wire_slot *slot);
+
 /* Copies `size` bytes of an item's body, from `offset` on. */
 void store_read(struct store *store, const struct extent *extent, size_t offset, size_t size,
 		void *out);
+
+/* Lends a chunk's records, until the next call or a change in the store. */
+const char *store_records(const struct item *item);
+
+/* The process has dropped this many events, in all, that no chunk counts. */
+void store_put_lost(struct source *source, uint64_t lost);
+
+/* Says what the flight recorder wants; at first that is everything. It copies `interest`. */
+struct interest;
+void store_set_interest(struct store *store, const struct interest *interest);
 
 /* Forgets every event and count, but for the spans that are open now. */
 void store_clear(struct store *store);

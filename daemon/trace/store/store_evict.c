@@ -1,6 +1,9 @@
 /* store_evict.c - takes things out of the store: to make room, or because it is cleared. */
+#include "trace/store/gate.h"
+#include "trace/store/pending.h"
 #include "trace/store/store_private.h"
 
+#define FLOOD_CHUNKS (WIRE_BACKLOG_CHUNKS / 8)
 #define CLOCK_ERROR_NS (10 * NS_PER_US) /* of a time after the latest reading of the clocks */
 
 void store_reweigh(struct source *source, int64_t more_pages)
@@ -14,21 +17,28 @@ void store_reweigh(struct source *source, int64_t more_pages)
 }
 
 /* A chunk may wait a second to be stored, so the time at which it filled up says more. */
-static int64_t last_written_ns(const struct item *item)
+static int64_t filled_ns(const struct source *source, const struct wire_chunk *chunk,
+			 int64_t stored_ns)
 {
-	const struct clock_table *clock = pages_clock(store_of(item->source)->pages);
-	const struct stored_chunk *chunk = &item->extent.head->chunk;
+	const struct clock_table *clock = pages_clock(store_of(source)->pages);
 
-	if (!chunk->wire.until || !chunk->sealed || !clock->len)
-		return chunk->stored_ns;
+	if (!chunk->until || !clock->len)
+		return stored_ns;
 
-	struct clock_line line =
-		clock_line(clock, chunk->wire.clock_era, item->source->process->monotonic_offset_ns,
-			   chunk->wire.until);
-	int64_t until_ns = clock_convert(&line, chunk->wire.until);
+	struct clock_line line = clock_line(clock, chunk->clock_era,
+					    source->process->monotonic_offset_ns, chunk->until);
+	int64_t until_ns = clock_convert(&line, chunk->until);
 	bool exact = line.slope > 0 && until_ns < line.limit_ns;
 
-	return exact ? MIN(until_ns + CLOCK_ERROR_NS, chunk->stored_ns) : chunk->stored_ns;
+	return exact ? MIN(until_ns + CLOCK_ERROR_NS, stored_ns) : stored_ns;
+}
+
+static int64_t last_written_ns(const struct item *item)
+{
+	const struct stored_chunk *chunk = &item->extent.head->chunk;
+
+	return chunk->sealed ? filled_ns(item->source, &chunk->wire, chunk->stored_ns)
+			     : chunk->stored_ns;
 }
 
 void store_evict_item(struct item *item)
@@ -80,7 +90,7 @@ void store_evict_source(struct source *source)
 	list_remove(&source->link);
 	pages_release(store->pages, &source->names);
 	pages_release(store->pages, &source->hits);
-	free(source);
+	store_free_source(source);
 }
 
 /* A chunk that is still open holds what its thread is doing now, however old it is: it goes last.
@@ -147,6 +157,63 @@ bool store_make_room(struct store *store, struct extent *extent, uint32_t count)
 	return true;
 }
 
+static bool is_needed_whole(struct source *source)
+{
+	struct store *store = store_of(source);
+
+	list_for_each (struct store_watcher, watcher, &store->watchers, link)
+		if (watcher->needs_all && watcher->needs_all(watcher, source))
+			return true;
+	return store->stops_when_full || !gate_is_plain(store->gate, source);
+}
+
+/* Floods of one user get equal shares. Twice that is kept, in case some of the others stop. */
+size_t store_surplus(struct source *source, size_t waiting)
+{
+	struct store *store = store_of(source);
+	size_t floods = 1;
+
+	if (waiting < FLOOD_CHUNKS)
+		return 0;
+	source->flooded_ns = units_now_ns(CLOCK_BOOTTIME);
+	if (waiting < 2 * FLOOD_CHUNKS || is_needed_whole(source))
+		return 0;
+	list_for_each (struct source, other, &store->sources, link)
+		floods += other != source && other->user == source->user &&
+			  source->flooded_ns - other->flooded_ns < NS_PER_S;
+
+	size_t kept = MAX(2 * store->size / WIRE_CHUNK_SIZE / floods, 2 * FLOOD_CHUNKS);
+	return waiting - MIN(waiting, kept);
+}
+
+bool store_pass_over(struct source *source, const struct wire_slot *slot)
+{
+	struct store *store = store_of(source);
+	struct stored_process *process = source->process;
+	const struct wire_chunk *chunk = &slot->chunk;
+
+	/* Only one that the store has had nothing of is counted in a single step. */
+	if (slot->taken || slot->taken_lost || chunk->sequence == process->passed_over ||
+	    map_get(&store->items, source->names.head->source, chunk->sequence << GATE_PART_BITS) ||
+	    !store_follows(chunk, 0, 0))
+		return false;
+	list_for_each (struct item, item, &source->sealed, link)
+		store_evict_item(item);
+	pending_forget(source->pending, NULL);
+	process->evicted_ns =
+		MAX(process->evicted_ns, filled_ns(source, chunk, source->flooded_ns));
+	pages_change(
+		store->pages,
+		(struct pages_change[]){
+			{ &process->passed_over, chunk->sequence },
+			{ &process->overwritten, process->overwritten + (chunk->commit >> 32) },
+			{ &process->lost_evicted, process->lost_evicted + chunk->lost } },
+		3);
+	source->received += (chunk->commit >> 32) + chunk->lost;
+	source->user->extent.head->user.written += (chunk->commit >> 32) + chunk->lost;
+	return true;
+}
+
 static void clear_live(struct source *source)
 {
 	list_for_each (struct item, item, &source->sealed, link)
@@ -174,5 +241,5 @@ void store_clear(struct store *store)
 			clear_live(source);
 	}
 	list_for_each (struct user, user, &store->users, link)
-		user->extent.head->user = (struct stored_user){ .uid = user->uid };
+		user->extent.head->user.overwritten = user->extent.head->user.lost = 0;
 }

@@ -1,5 +1,6 @@
 /* store_open.c - the store's index in memory, and rebuilding it from a file. */
 #include "trace/store/gate.h"
+#include "trace/store/pending.h"
 #include "trace/store/store_private.h"
 
 struct user *store_find_user(struct store *store, uint32_t uid)
@@ -39,6 +40,13 @@ struct source *store_index_source(struct user *user, struct extent names)
 	user->fixed_pages += store_is_dead(source) ? 0 : names.count;
 	store_reweigh(source, names.count);
 	return source;
+}
+
+void store_free_source(struct source *source)
+{
+	pending_free(&source->pending);
+	glossary_free(&source->glossary);
+	free(source);
 }
 
 struct item *store_index_item(struct source *source, struct extent extent)
@@ -134,6 +142,8 @@ int store_open(struct store **out, int fd, int64_t size)
 	store->pages = pages;
 	store->size = size;
 	store->gate = gate_new();
+	store->halves = MEM_NEW(struct halves);
+	store->records = mem_resize(NULL, WIRE_CHUNK_SIZE);
 	store->ticked_ns = units_now_ns(CLOCK_BOOTTIME);
 	list_init(&store->users);
 	list_init(&store->sources);
@@ -150,13 +160,15 @@ void store_close(struct store *store)
 	map_for_each (entry, &store->items)
 		free(entry->value);
 	list_for_each (struct source, source, &store->sources, link)
-		free(source);
+		store_free_source(source);
 	list_for_each (struct user, user, &store->users, link)
 		free(user);
 	map_free(&store->items);
 	map_free(&store->by_id);
 	gate_free(store->gate);
 	pages_close(store->pages);
+	free(store->halves);
+	free(store->records);
 	free(store);
 }
 
@@ -208,12 +220,16 @@ void store_import(struct store *store, struct store *old)
 	*pages_clock(store->pages) = *pages_clock(old->pages);
 	list_for_each (struct source, source, &old->sources, link)
 		import_source(store, source, &scratch);
+	/* Spans may have ended while no daemon was recording. */
+	list_for_each (struct source, source, &store->sources, link)
+		pending_free(&source->pending);
 	list_for_each (struct user, from, &old->users, link) {
 		struct user *user = store_get_user(store, from->uid);
 
 		if (user) {
 			user->extent.head->user.overwritten += from->extent.head->user.overwritten;
 			user->extent.head->user.lost += from->extent.head->user.lost;
+			user->extent.head->user.written = from->extent.head->user.written;
 		}
 	}
 	buf_free(&scratch);

@@ -11,6 +11,7 @@ struct user *store_index_user(struct store *store, uint32_t uid, struct extent e
 struct user *store_find_user(struct store *store, uint32_t uid);
 struct user *store_get_user(struct store *store, uint32_t uid); /* made if there is room */
 struct source *store_index_source(struct user *user, struct extent names);
+void store_free_source(struct source *source); /* its memory only */
 struct item *store_index_item(struct source *source, struct extent extent);
 
 /* Call it after a source's pages, chunks or life have changed. */

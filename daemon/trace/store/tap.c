@@ -5,11 +5,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "trace/kernel/record.h"
+#include "trace/store/pending.h"
 #include "trace/store/snapshot_file.h"
 
 /* Where the tap stands with one process. */
 struct tapped {
 	struct sieve_judge judge;
+	struct pending *pending; /* while the tap may be warming up */
 	bool is_chosen;
 	bool is_used;	   /* the file has some of its chunks */
 	bool was_used;	   /* this file or an earlier one has */
@@ -26,6 +29,8 @@ struct tap {
 	struct map seen; /* the threads whose open spans the file has */
 	struct snapshot_file file;
 	int overflow;
+	struct halves *halves; /* until a file has been kept */
+	int64_t pending_bytes;
 	uint64_t events;  /* that the file accounts for */
 	uint64_t dropped; /* events of processes for which there was no room at all */
 };
@@ -46,6 +51,7 @@ static struct tapped *tapped_of(struct tap *tap, const struct source *source)
 
 static void tapped_free(struct tapped *tapped)
 {
+	pending_free(&tapped->pending);
 	free(tapped->judge.verdicts.items);
 	free(tapped);
 }
@@ -79,6 +85,23 @@ static struct sieve_judge *admit(struct gate_outlet *outlet, struct source *sour
 	return &tapped->judge;
 }
 
+static void follow_halves(struct tap *tap, struct source *source, struct tapped *tapped,
+			  const struct sieve *sieve)
+{
+	struct halves *halves = tap->halves;
+	struct wire_chunk chunk = sieve->chunk;
+
+	chunk.sequence = STORED_REMNANT; /* it is not the store's */
+	halves->source = source;
+	halves->chunk = &chunk;
+	halves->records = sieve->bytes;
+	halves->from = sieve->opening;
+	halves_find(halves, UINT64_MAX);
+	pending_take(&tapped->pending, &tap->pending_bytes, halves);
+	if (chunk.lost)
+		pending_forget(tapped->pending, NULL);
+}
+
 static void take(struct gate_outlet *outlet, struct source *source, const struct sieve *sieve)
 {
 	struct tap *tap = CONTAINER_OF(outlet, struct tap, outlet);
@@ -90,6 +113,8 @@ static void take(struct gate_outlet *outlet, struct source *source, const struct
 
 	if (!sieve_has_news(sieve) && !sieve->shown_after)
 		return;
+	if (tap->halves && source->glossary.has_halves)
+		follow_halves(tap, source, tapped, sieve);
 	tap->events += events;
 	if (has_room(tap)) {
 		tapped->is_used = tapped->was_used = true;
@@ -147,6 +172,45 @@ static void on_ended(struct store_watcher *watcher, struct source *source)
 	tapped_free(map_remove(&tap->processes, source->names.head->source, 0));
 }
 
+static struct tapped *chosen(struct tap *tap, const struct source *source)
+{
+	struct tapped *tapped =
+		may_see(tap, source) && !store_is_dead(source) ? tapped_of(tap, source) : NULL;
+
+	return tapped && tapped->is_chosen ? tapped : NULL;
+}
+
+/* The first file that is kept starts with the spans that began before it. */
+static void put_pending(struct tap *tap)
+{
+	list_for_each (struct source, source, &tap->store->sources, link) {
+		struct tapped *tapped = chosen(tap, source);
+
+		if (tapped && has_room(tap) &&
+		    snapshot_file_put_pending(&tap->file, tapped->pending, 0))
+			tapped->is_used = tapped->was_used = true;
+	}
+}
+
+static void end_warming(struct tap *tap)
+{
+	map_for_each (entry, &tap->processes)
+		pending_free(&((struct tapped *)entry->value)->pending);
+	free(tap->halves);
+	tap->halves = NULL;
+}
+
+/* A program that has been idle since a restart may not have sent its pool, but is in the store. */
+static void repeat_unseen(struct tap *tap, struct source *source)
+{
+	if (source->received || source->process->is_emitted || !source->process->pool_inode)
+		return;
+	list_for_each (struct item, item, &source->open, link)
+		if (!map_get(&tap->seen, source->names.head->source,
+			     item->extent.head->chunk.wire.thread))
+			gate_repeat(item);
+}
+
 static void start_file(struct tap *tap)
 {
 	int fd = file_scratch(file_scratch_dir());
@@ -174,9 +238,22 @@ int tap_new(struct tap **out, struct store *store, const struct tap_request *req
 		.uid = request->uid, .interest = request->interest, .admit = admit, .take = take
 	};
 	tap->watcher = (struct store_watcher){ .added = on_added, .ended = on_ended };
-	list_for_each (struct source, source, &store->sources, link)
-		if (may_see(tap, source) && !store_is_dead(source))
-			tapped_of(tap, source)->unplaced = source->process->lost_unplaced;
+	tap->halves = MEM_NEW(struct halves);
+	tap->dropped = tap->events =
+		request->resumes_at
+			? tap_position(tap) - MIN(tap_position(tap), request->resumes_at)
+			: 0;
+	list_for_each (struct source, source, &store->sources, link) {
+		if (!may_see(tap, source) || store_is_dead(source))
+			continue;
+
+		struct tapped *tapped = tapped_of(tap, source);
+		tapped->unplaced = source->process->lost_unplaced;
+		if (tapped->is_chosen && gate_recorder(store->gate)->is_on)
+			tapped->pending = pending_copy(source->pending, &tap->pending_bytes,
+						       &request->interest);
+	}
+	put_pending(tap);
 	gate_add(store->gate, &tap->outlet);
 	list_append(&store->watchers, &tap->watcher.link);
 	*out = tap;
@@ -194,7 +271,20 @@ void tap_free(struct tap *tap)
 	map_free(&tap->processes);
 	map_free(&tap->seen);
 	file_close(&tap->file.fd);
+	free(tap->halves);
 	free(tap);
+}
+
+uint64_t tap_position(const struct tap *tap)
+{
+	uint64_t position = 1;
+
+	list_for_each (struct user, user, &tap->store->users, link)
+		if (tap->request.uid == user->uid ||
+		    (tap->request.uid == GATE_EVERYONE &&
+		     (user->uid != KERNEL_UID || tap->request.interest.kernel_sources)))
+			position += user->extent.head->user.written;
+	return position;
 }
 
 void tap_look_again(struct tap *tap)
@@ -214,15 +304,15 @@ static void give_up_file(struct tap *tap, int64_t end_ns)
 		file_close(&tap->file.fd);
 }
 
-int tap_cut(struct tap *tap, int64_t end_ns, int *overflow)
+int tap_cut(struct tap *tap, int64_t end_ns, bool is_warm_up, int *overflow)
 {
 	list_for_each (struct source, source, &tap->store->sources, link) {
-		struct tapped *tapped = may_see(tap, source) && !store_is_dead(source)
-						? tapped_of(tap, source)
-						: NULL;
+		struct tapped *tapped = chosen(tap, source);
 
-		if (tapped && tapped->is_chosen)
+		if (tapped) {
+			repeat_unseen(tap, source);
 			put_process(tap, source, tapped);
+		}
 	}
 	if (snapshot_file_end(&tap->file, tap->dropped, pages_clock(tap->store->pages), end_ns) < 0)
 		give_up_file(tap, end_ns);
@@ -230,5 +320,9 @@ int tap_cut(struct tap *tap, int64_t end_ns, int *overflow)
 	int result = tap->file.error ? tap->file.error : tap->file.fd;
 	*overflow = tap->overflow;
 	start_file(tap);
+	if (is_warm_up)
+		put_pending(tap);
+	else if (tap->halves)
+		end_warming(tap);
 	return result;
 }

@@ -3,50 +3,6 @@
 
 #include "trace/trigger/ward.h"
 
-/* The copy is extended, and an entry that was unfinished in it is read again. */
-static bool find_name(struct ward *ward, uint32_t id, struct name *name)
-{
-	const struct extent *table = &ward->source->names;
-	struct buf *copy = &ward->names;
-	size_t at = (size_t)(id - 1) * WIRE_ENTRY_ALIGN, had = copy->len;
-
-	if (names_peek(buf_str(copy), id, name))
-		return true;
-	if (had < table->head->size) {
-		store_read(ward->sentry->store, table, had, table->head->size - had,
-			   buf_reserve(copy, table->head->size - had));
-		copy->len = table->head->size;
-	}
-	if (id && at < had && ward->rereads) {
-		ward->rereads--;
-		store_read(ward->sentry->store, table, at, MIN(had - at, NAMES_PEEK_BYTES),
-			   copy->data + at);
-	}
-	return names_peek(buf_str(copy), id, name);
-}
-
-static uint64_t rules_for_kind(const struct ward *ward, unsigned kind)
-{
-	switch (kind) {
-	case WEFT_KIND_SPAN:
-	case WEFT_KIND_COMPLETE:
-	case WEFT_KIND_ASYNC_BEGIN:
-	case WEFT_KIND_ASYNC_END:
-	case WIRE_KIND_BEGIN:
-	case WIRE_KIND_NESTED_BEGIN:
-		return ward->of_spans;
-	case WEFT_KIND_COUNTER:
-		return ward->of[CONDITION_COUNTER];
-	case WEFT_KIND_INSTANT:
-	case WIRE_KIND_NESTED_INSTANT:
-		return ward->of[CONDITION_INSTANT];
-	case WIRE_KIND_TRIGGER:
-		return ward->of[CONDITION_REQUEST];
-	default:
-		return 0;
-	}
-}
-
 static uint64_t match_name(const struct ward *ward, struct str name, uint64_t rules)
 {
 	FOR_EACH_BIT (i, rules) {
@@ -63,21 +19,26 @@ const struct point *judge_learn(struct ward *ward, uint32_t id, struct point *sl
 	static const struct point unknown;
 	struct name name;
 
-	if (!find_name(ward, id, &name))
+	if (!glossary_find(ward->source, id, &name))
 		return &unknown;
 
 	struct str category = name.site.category;
+	bool is_unnamed = name.entry.kind == WEFT_KIND_SPAN && !unnamed_apply(ward->sentry, &name);
 	*slot = (struct point){ .serial = ward->serial,
 				.id = id,
 				.kind = name.entry.kind,
+				.is_unnamed = is_unnamed,
 				.scope = name.entry.scope,
-				.name_hash = str_hash(name.site.name, 0),
-				.category_hash = str_hash(category, 0) };
-	FOR_EACH_BIT (i, rules_for_kind(ward, slot->kind))
-		if (filter_allows(ward->duties.items[i].armed->rule.categories, category.text,
-				  category.len))
+				.name_hash = str_hash(name.site.name, 0) };
+	for (size_t i = 0; i < ward->duties.len; i++) {
+		const struct rule *rule = &ward->duties.items[i].armed->rule;
+
+		if (rule_is_about(rule, slot->kind) &&
+		    filter_allows(rule->categories, category.text, category.len))
 			slot->in_category |= UINT64_C(1) << i;
-	slot->matches = match_name(ward, name.site.name, slot->in_category);
+	}
+	slot->matches = is_unnamed ? slot->in_category
+				   : match_name(ward, name.site.name, slot->in_category);
 	return slot;
 }
 
@@ -91,17 +52,19 @@ uint64_t judge_match(struct ward *ward, const struct subject *subject, uint64_t 
 				 : rules & point->matches;
 }
 
-static bool tell(struct ward *ward, const struct subject *subject, struct armed *armed)
+static bool tell(struct sentry *sentry, struct source *source, const struct subject *subject,
+		 struct armed *armed)
 {
 	struct name name = { 0 };
 
-	find_name(ward, subject->id, &name);
-	return ward->sentry->fire(
-		ward->sentry,
+	if (glossary_find(source, subject->id, &name))
+		unnamed_apply(sentry, &name);
+	return sentry->fire(
+		sentry,
 		&(struct incident){ .armed = armed,
-				    .source = ward->source,
-				    .process = STORED_LABEL(ward->source->process->name),
-				    .pid = ward->source->process->pid,
+				    .source = source,
+				    .process = STORED_LABEL(source->process->name),
+				    .pid = source->process->pid,
 				    .category = name.site.category,
 				    .name = subject->has_name ? subject->name : name.site.name,
 				    .start_ns = subject->start_ns,
@@ -126,15 +89,26 @@ void judge_count(struct armed *armed, int64_t written_ns, bool has_fired)
 			MIN(written_ns, units_now_ns(CLOCK_BOOTTIME)) + armed->rule.cooldown_ns;
 }
 
-void judge_fire(struct ward *ward, const struct subject *subject, uint64_t rules)
+void judge_fire_one(struct sentry *sentry, struct source *source, const struct subject *subject,
+		    struct armed *armed)
 {
-	FOR_EACH_BIT (i, rules) {
-		struct armed *armed = ward->duties.items[i].armed;
+	judge_count(armed, subject->written_ns,
+		    subject->written_ns >= armed->quiet_until_ns &&
+			    tell(sentry, source, subject, armed));
+}
 
-		judge_count(armed, subject->written_ns,
-			    subject->written_ns >= armed->quiet_until_ns &&
-				    tell(ward, subject, armed));
-	}
+uint64_t judge_fire(struct ward *ward, const struct subject *subject, uint64_t rules)
+{
+	bool is_unnamed = rules && !subject->has_name && judge_point(ward, subject->id)->is_unnamed;
+	/* A death is told of its innermost span, so those around one that waits must wait too. */
+	uint64_t waiting = is_unnamed ? rules : rules & ward->waiting_deaths;
+
+	ward->waiting_deaths |= waiting & ward->of[CONDITION_DEATH];
+	FOR_EACH_BIT (i, waiting)
+		unnamed_defer(ward, subject, ward->duties.items[i].armed);
+	FOR_EACH_BIT (i, rules & ~waiting)
+		judge_fire_one(ward->sentry, ward->source, subject, ward->duties.items[i].armed);
+	return rules & ~waiting;
 }
 
 uint64_t judge_age(const struct ward *ward, const struct subject *span, int64_t judged_ns,
@@ -177,5 +151,5 @@ void judge_request(struct ward *ward, const struct subject *subject)
 	if (rules)
 		judge_fire(ward, subject, rules);
 	else
-		tell(ward, subject, NULL);
+		tell(ward->sentry, ward->source, subject, NULL);
 }

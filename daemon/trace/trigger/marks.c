@@ -5,9 +5,7 @@
 
 #include "trace/trigger/ward.h"
 
-#define COUNTER_KEY_BIT UINT64_C(1) /* keeps counters and spans apart */
-
-/* An open span, or a counter's last value. */
+/* An open span, an end that lacks its begin, or a counter's last value. */
 struct note {
 	struct mark mark;
 	struct list link;
@@ -32,6 +30,27 @@ static bool is_stacked(unsigned kind)
 	return kind >= WIRE_KIND_BEGIN && kind <= WIRE_KIND_NESTED_END;
 }
 
+static uint64_t pair_of(const struct mark *mark)
+{
+	return mark->kind == MARK_VALUE ? 0 : mark->pair;
+}
+
+static void note_free(struct ward *ward, struct note *note)
+{
+	if (note->outer)
+		note->outer->inner = note->inner;
+	if (note->inner)
+		note->inner->outer = note->outer;
+	else if (note->outer)
+		map_put(&ward->notes, note->mark.key, pair_of(&note->mark), note->outer);
+	else
+		map_remove(&ward->notes, note->mark.key, pair_of(&note->mark));
+	ward->budget->kept_bytes -= note_size(&note->mark);
+	list_remove(&note->link);
+	free(note->mark.name);
+	free(note);
+}
+
 /* Queueing. */
 
 /* Copies the mark's name, which was borrowed from the chunk. */
@@ -39,9 +58,8 @@ static void push(struct ward *ward, struct mark mark)
 {
 	struct budget *budget = ward->budget;
 
-	if (budget->queued_bytes >= SENTRY_QUEUED_BYTES) {
+	if (budget->queued_bytes >= SENTRY_QUEUED_BYTES && mark.kind == MARK_VALUE) {
 		budget->missed++;
-		ward->has_dropped_marks = true;
 		return;
 	}
 	mark.order = ward->marks.len;
@@ -50,52 +68,10 @@ static void push(struct ward *ward, struct mark mark)
 	ARRAY_PUSH(ward->marks, mark);
 }
 
-/* Most spans end in the chunk that they began in, too short for any rule. So a begin is held back
- * until the end of the scan, and such a pair is never queued. Returns false if `mark` must be. */
-static bool hold(struct scan *scan, const struct mark *mark)
-{
-	struct ward *ward = scan->ward;
-	struct mark *slot =
-		&ward->sentry
-			 ->held[(mark->key + mark->pair) * 0x9e3779b97f4a7c15 >> (64 - HELD_BITS)];
-	/* Halves with their own times may come in any order. */
-	bool is_in_order = mark->ts_ns == mark->written_ns;
-
-	if (slot->id) {
-		bool is_pair = is_in_order && mark->kind == MARK_END && slot->key == mark->key &&
-			       slot->pair == mark->pair &&
-			       mark->ts_ns - slot->ts_ns < ward->shortest_ns;
-
-		if (!is_pair)
-			push(ward, *slot);
-		slot->id = 0;
-		scan->held--;
-		if (is_pair)
-			return true;
-	}
-	if (!is_in_order || mark->kind != MARK_BEGIN)
-		return false;
-	*slot = *mark;
-	scan->held++;
-	return true;
-}
-
-void marks_release(struct scan *scan)
-{
-	for (struct mark *slot = scan->ward->sentry->held; scan->held; slot++) {
-		if (slot->id) {
-			push(scan->ward, *slot);
-			slot->id = 0;
-			scan->held--;
-		}
-	}
-}
-
 static void queue(struct scan *scan, const struct subject *subject, struct mark mark)
 {
 	if (!scan->is_live && subject->written_ns <= scan->horizon_ns)
 		return;
-	mark.key = mark.key << 1 | (mark.kind == MARK_VALUE ? COUNTER_KEY_BIT : 0);
 	mark.ts_ns = subject->end_ns;
 	mark.written_ns = subject->written_ns;
 	mark.id = subject->id;
@@ -105,8 +81,7 @@ static void queue(struct scan *scan, const struct subject *subject, struct mark 
 		mark.name_len = MIN(subject->name.len, WIRE_NAME_MAX + 3);
 		mark.name = (char *)subject->name.text;
 	}
-	if (mark.kind == MARK_VALUE || !hold(scan, &mark))
-		push(scan->ward, mark);
+	push(scan->ward, mark);
 }
 
 /* The past is queued only if no older rule has had it queued already. */
@@ -128,8 +103,9 @@ static void take_value(struct scan *scan, const struct subject *subject, uint64_
 	ward->has_excursion |= sides != 0;
 	scan->counter_key = key;
 	scan->counter_sides = sides;
+	/* The key of a half is odd. */
 	queue(scan, subject,
-	      (struct mark){ .kind = MARK_VALUE, .key = key, .value = subject->value });
+	      (struct mark){ .kind = MARK_VALUE, .key = key << 1, .value = subject->value });
 }
 
 static void take_request(struct scan *scan, struct subject *subject, const struct wire_view *view)
@@ -155,33 +131,8 @@ static void take_whole(struct ward *ward, struct subject *span, int64_t dur_ns)
 			    judge_age(ward, span, 0, ward->of_spans & ~ward->of[CONDITION_DEATH])));
 }
 
-/* The keys pair what trace/decode/points.c pairs. */
-static void take_half(struct scan *scan, const struct subject *subject, const struct point *point,
-		      uint32_t track, uint64_t id)
-{
-	unsigned kind = point->kind;
-	struct mark mark = { .kind = kind == WEFT_KIND_ASYNC_END || kind == WIRE_KIND_END ||
-						     kind == WIRE_KIND_NESTED_END
-					     ? MARK_END
-					     : MARK_BEGIN,
-			     .pair = id };
-	uint64_t rules = scan->ward->of_spans;
-
-	if (kind == WEFT_KIND_ASYNC_BEGIN || kind == WEFT_KIND_ASYNC_END) {
-		mark.key = subject->has_name ? str_hash(subject->name, 0) : point->name_hash;
-		rules = judge_match(scan->ward, subject, rules);
-	} else if (kind == WIRE_KIND_BEGIN || kind == WIRE_KIND_END) {
-		mark.key = map_mix(track);
-		mark.pair = track ? 0 : scan->wire->thread;
-	} else {
-		mark.key = ~(track ? map_mix(track) : point->category_hash);
-	}
-	if (wants(scan, rules))
-		queue(scan, subject, mark);
-}
-
-static void take(struct scan *scan, const struct wire_view *view, struct point point,
-		 uint64_t ticks)
+static struct subject read_subject(struct scan *scan, const struct wire_view *view, uint64_t ticks,
+				   uint32_t *track)
 {
 	struct ward *ward = scan->ward;
 	struct name_options options = { 0 };
@@ -202,11 +153,21 @@ static void take(struct scan *scan, const struct wire_view *view, struct point p
 						       ward->source->process->monotonic_offset_ns));
 		subject.written_ns = scan->stored_ns; /* such a record need not read the clock */
 	}
+	*track = options.track;
+	return subject;
+}
+
+static void take(struct scan *scan, const struct wire_view *view, struct point point,
+		 uint64_t ticks)
+{
+	struct ward *ward = scan->ward;
+	uint32_t track;
+	struct subject subject = read_subject(scan, view, ticks, &track);
 
 	if (point.kind == WIRE_KIND_TRIGGER) {
 		take_request(scan, &subject, view);
 	} else if (point.kind == WEFT_KIND_COUNTER) {
-		uint64_t row = options.track			     ? options.track
+		uint64_t row = track				     ? track
 			       : point.scope == WEFT_SCOPE_OF_THREAD ? ~(uint64_t)scan->wire->thread
 								     : 0;
 
@@ -214,56 +175,91 @@ static void take(struct scan *scan, const struct wire_view *view, struct point p
 		if (view->type == WIRE_REAL)
 			memcpy(&subject.value, &view->value, sizeof(subject.value));
 		take_value(scan, &subject,
-			   map_mix(row + 1) ^ (options.has_name ? str_hash(options.name, 0)
+			   map_mix(row + 1) ^ (subject.has_name ? str_hash(subject.name, 0)
 								: point.name_hash));
 	} else if (point.kind == WEFT_KIND_INSTANT || point.kind == WIRE_KIND_NESTED_INSTANT) {
 		judge_fire(ward, &subject, judge_match(ward, &subject, point.in_category));
 	} else if (point.kind == WEFT_KIND_COMPLETE) {
 		take_whole(ward, &subject, (int64_t)view->value);
-	} else {
-		take_half(scan, &subject, &point, options.track, view->value);
 	}
 }
 
 void marks_take(struct scan *scan, const struct wire_view *view, uint64_t ticks)
 {
-	if (!scan->is_live && !scan->fresh && !scan->requests_since_ns)
+	if (!scan->is_live && !scan->requests_since_ns)
 		return;
 
 	const struct point *point = judge_point(scan->ward, view->id);
-	unsigned kind = point->kind;
-	bool is_async = kind == WEFT_KIND_ASYNC_BEGIN || kind == WEFT_KIND_ASYNC_END;
-	uint64_t rules = is_stacked(kind) ? scan->ward->of_spans
-			 : view->args_len ? point->in_category
-					  : point->matches;
+	uint64_t rules = view->args_len ? point->in_category : point->matches;
 
-	if (kind == WIRE_KIND_TRIGGER ||
-	    (rules && kind != WEFT_KIND_SPAN && (scan->is_live || is_async || is_stacked(kind))))
+	if (point->kind == WIRE_KIND_TRIGGER ||
+	    (rules && scan->is_live && point->kind != WEFT_KIND_SPAN &&
+	     !halves_include(point->kind)))
 		take(scan, view, *point, ticks);
 }
 
+/* Following a flood must not make the daemon fall behind it. What is shed never looks stuck, and
+ * spans that are being followed already are followed to their ends. */
+static bool sheds(const struct scan *scan, const struct half *half, int64_t ts_ns)
+{
+	struct ward *ward = scan->ward;
+	struct budget *budget = ward->budget;
+
+	if (budget->queued_bytes < SENTRY_QUEUED_BYTES / 4 * 3 &&
+	    (!scan->is_live || budget->halves < SENTRY_HALVES_PER_SECOND)) {
+		budget->halves += scan->is_live;
+		return false;
+	}
+
+	struct note *note = half->is_end ? map_get(&ward->notes, half->key, half->pair) : NULL;
+	if (note && budget->queued_bytes < SENTRY_QUEUED_BYTES)
+		return false;
+	if (note)
+		note_free(ward, note);
+	if (half->is_end)
+		ward->blind_ns = MAX(ward->blind_ns, ts_ns);
+	budget->missed += note || !half->is_end;
+	return true;
+}
+
+static void take_half(struct scan *scan, const struct half *half, const struct wire_view *view)
+{
+	struct ward *ward = scan->ward;
+	const struct point *point = judge_point(ward, view->id);
+	uint64_t rules = is_stacked(point->kind) ? ward->of_spans
+			 : view->args_len	 ? point->in_category
+						 : point->matches;
+	uint32_t track;
+
+	if (!rules)
+		return;
+
+	struct subject subject = read_subject(scan, view, half->ticks, &track);
+	if (!is_stacked(point->kind))
+		rules = judge_match(ward, &subject, rules);
+	if (wants(scan, rules) && !sheds(scan, half, subject.end_ns))
+		queue(scan, &subject,
+		      (struct mark){ .kind = half->is_end ? MARK_END : MARK_BEGIN,
+				     .key = half->key,
+				     .pair = half->pair });
+}
+
+void marks_take_halves(struct scan *scan, const struct halves *halves)
+{
+	struct ward *ward = scan->ward;
+	struct wire_view view;
+
+	if (scan->stored_ns - ward->budget->second_ns >= NS_PER_S) {
+		ward->budget->second_ns = scan->stored_ns;
+		ward->budget->halves = 0;
+	}
+	for (const struct half *half = halves->left; half < halves->left + halves->len; half++)
+		if (wire_read(halves->records + half->at, (uint32_t)scan->wire->commit - half->at,
+			      &view))
+			take_half(scan, half, &view);
+}
+
 /* Settling. */
-
-static uint64_t pair_of(const struct mark *mark)
-{
-	return mark->kind == MARK_VALUE ? 0 : mark->pair;
-}
-
-static void note_free(struct ward *ward, struct note *note)
-{
-	if (note->outer)
-		note->outer->inner = note->inner;
-	if (note->inner)
-		note->inner->outer = note->outer;
-	else if (note->outer)
-		map_put(&ward->notes, note->mark.key, pair_of(&note->mark), note->outer);
-	else
-		map_remove(&ward->notes, note->mark.key, pair_of(&note->mark));
-	ward->budget->kept_bytes -= note_size(&note->mark);
-	list_remove(&note->link);
-	free(note->mark.name);
-	free(note);
-}
 
 /* A quarter of the budget is left for threads. */
 static bool has_room(const struct ward *ward, const struct mark *mark)
@@ -313,8 +309,7 @@ static uint64_t judge_note(struct ward *ward, const struct note *note, struct su
 			   uint64_t rules)
 {
 	rules = judge_match(ward, &span, judge_age(ward, &span, note->judged_ns, rules));
-	judge_fire(ward, &span, rules);
-	return rules;
+	return judge_fire(ward, &span, rules);
 }
 
 /* To a rule, the first value that it sees comes from the right side of its limit. */
@@ -330,10 +325,36 @@ static void judge_value(struct ward *ward, const struct mark *mark, const struct
 	judge_fire(ward, &subject, judge_match(ward, &subject, rules));
 }
 
+/* An end that is left over may cancel the next begin, as halves.h tells. Returns true if `mark`
+ * needs nothing more. */
+static bool apply_stray(struct ward *ward, struct mark *mark, struct note *note)
+{
+	if (note && note->mark.kind == MARK_END) {
+		bool cancels =
+			mark->kind == MARK_BEGIN && mark->ts_ns - note->mark.ts_ns < HALVES_SKEW_NS;
+
+		note_free(ward, note);
+		if (cancels)
+			return true;
+		note = NULL;
+	}
+	if (mark->kind == MARK_END && !note && halves_are_threaded(ward->source) &&
+	    has_room(ward, mark)) {
+		note_add(ward, mark);
+		return true;
+	}
+	if (mark->kind != MARK_BEGIN || mark->ts_ns > ward->blind_ns)
+		return false;
+	ward->budget->missed++;
+	return true;
+}
+
 static void apply(struct ward *ward, struct mark *mark, int64_t now_ns)
 {
-	struct note *note = map_get(&ward->notes, mark->key, pair_of(mark));
+	if (apply_stray(ward, mark, map_get(&ward->notes, mark->key, pair_of(mark))))
+		return;
 
+	struct note *note = map_get(&ward->notes, mark->key, pair_of(mark));
 	/* An earlier rule has been following this span. */
 	if (mark->is_past && note && note->serial != ward->serial)
 		return;
@@ -372,13 +393,6 @@ static void sort_marks(struct ward *ward)
 		qsort(ward->marks.items, ward->marks.len, sizeof(struct mark), compare_marks);
 }
 
-static void forget_notes(struct ward *ward)
-{
-	list_for_each (struct note, note, &ward->notes_by_age, link)
-		note_free(ward, note);
-	map_free(&ward->notes);
-}
-
 /* Nothing is waited for at a time that is the program's own, or has yet to come. */
 static bool must_wait(const struct mark *mark, int64_t until_ns, int64_t now_ns)
 {
@@ -392,13 +406,13 @@ void marks_settle(struct ward *ward, int64_t until_ns)
 	int64_t now_ns = units_now_ns(CLOCK_BOOTTIME);
 	size_t left = 0;
 
-	if (!ward->marks.len && !ward->has_dropped_marks)
+	if (!ward->marks.len)
 		return;
 	sort_marks(ward);
 	for (size_t i = 0; i < ward->marks.len; i++) {
 		struct mark mark = ward->marks.items[i];
 
-		if (must_wait(&mark, until_ns, now_ns) && !ward->has_dropped_marks) {
+		if (must_wait(&mark, until_ns, now_ns)) {
 			mark.order = left;
 			ward->marks.items[left++] = mark;
 			continue;
@@ -409,18 +423,19 @@ void marks_settle(struct ward *ward, int64_t until_ns)
 	}
 	ward->marks.len = ward->marks.capacity = left;
 	ward->marks.items = mem_resize(ward->marks.items, MAX(left, 1) * sizeof(struct mark));
-	/* A span whose end was dropped would be taken for a hang. */
-	if (ward->has_dropped_marks)
-		forget_notes(ward);
-	ward->has_dropped_marks = ward->has_excursion = false;
+	ward->has_excursion = false;
 }
 
 void marks_check(struct ward *ward, int64_t now_ns, uint64_t rules)
 {
-	if (!rules)
+	if (!rules && !halves_are_threaded(ward->source))
 		return;
 	list_for_each (struct note, note, &ward->notes_by_age, link) {
-		if (note->mark.kind != MARK_BEGIN)
+		if (note->mark.kind == MARK_END && now_ns - note->mark.ts_ns > HALVES_SKEW_NS) {
+			note_free(ward, note);
+			continue;
+		}
+		if (note->mark.kind != MARK_BEGIN || !rules)
 			continue;
 
 		struct subject span = subject_of(&note->mark, now_ns, now_ns);
@@ -450,5 +465,7 @@ void marks_free(struct ward *ward)
 		free(ward->marks.items[i].name);
 	}
 	free(ward->marks.items);
-	forget_notes(ward);
+	list_for_each (struct note, note, &ward->notes_by_age, link)
+		note_free(ward, note);
+	map_free(&ward->notes);
 }

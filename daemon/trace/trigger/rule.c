@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <weft_filter.h>
+#include <weft_wire.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -247,6 +248,26 @@ const char *rule_from_json(struct rule *rule, const cJSON *object)
 		if (!read_field(field, object, (char *)rule + field->offset))
 			return "one of its values is impossible (see 'weft trigger --help')";
 	return rule_complete(rule, json_get_text(object, "name", ""));
+}
+
+bool rule_is_about(const struct rule *rule, unsigned kind)
+{
+	switch (kind) {
+	case WEFT_KIND_SPAN:
+	case WEFT_KIND_COMPLETE:
+	case WEFT_KIND_ASYNC_BEGIN:
+	case WEFT_KIND_ASYNC_END:
+	case WIRE_KIND_BEGIN:
+	case WIRE_KIND_NESTED_BEGIN:
+		return rule->condition <= CONDITION_DEATH;
+	case WEFT_KIND_COUNTER:
+		return rule->condition == CONDITION_COUNTER;
+	case WEFT_KIND_INSTANT:
+	case WIRE_KIND_NESTED_INSTANT:
+		return rule->condition == CONDITION_INSTANT;
+	default:
+		return kind == WIRE_KIND_TRIGGER && rule->condition == CONDITION_REQUEST;
+	}
 }
 
 bool rule_covers_process(const struct rule *rule, struct str name, int32_t pid)

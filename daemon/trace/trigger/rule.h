@@ -44,6 +44,8 @@ const char *rule_condition_name(enum condition condition);
 /* Appends the condition in words, unescaped: "span request is longer than 100 ms". */
 void rule_describe(const struct rule *rule, struct buf *out);
 
+/* Does its condition concern events of this enum weft_kind or enum wire_kind? */
+bool rule_is_about(const struct rule *rule, unsigned kind);
 /* Whether --process lets it see this one. */
 bool rule_covers_process(const struct rule *rule, struct str name, int32_t pid);
 

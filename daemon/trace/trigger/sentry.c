@@ -43,6 +43,9 @@ static uint64_t assign_duties(struct ward *ward)
 		struct duty duty = { sentry->rules.items[i], units_now_ns(CLOCK_BOOTTIME) };
 		size_t j = 0;
 
+		/* A check that is under way has read its time already, and must count as later. */
+		if (duty.armed->rule.condition == CONDITION_HANG)
+			duty.since_ns = sentry->checked_ns + 1;
 		if (!applies(duty.armed, ward->source->process))
 			continue;
 		while (j < old_len && old[j].armed != duty.armed)
@@ -72,8 +75,7 @@ static struct ward *ward_new(struct sentry *sentry, struct source *source)
 			ward->budget = MEM_NEW(struct budget));
 	if (!sentry->points) {
 		sentry->points = mem_zero(POINTS_CACHED * sizeof(*sentry->points));
-		sentry->held = mem_zero(sizeof(*sentry->held) << HELD_BITS);
-		sentry->bytes = mem_zero(WIRE_CHUNK_SIZE);
+		sentry->halves = MEM_NEW(struct halves);
 	}
 	list_init(&ward->notes_by_age);
 	map_put(&sentry->wards, source->names.head->source, 0, ward);
@@ -86,7 +88,6 @@ static void ward_free(struct ward *ward)
 		return;
 	strands_free(ward);
 	marks_free(ward);
-	buf_free(&ward->names);
 	free(ward->duties.items);
 	free(ward);
 }
@@ -159,10 +160,20 @@ static void on_ended(struct store_watcher *watcher, struct source *source)
 	dismiss(sentry, source);
 }
 
+static bool needs_all(struct store_watcher *watcher, const struct source *source)
+{
+	const struct sentry *sentry = CONTAINER_OF(watcher, struct sentry, watcher);
+	const struct ward *ward = find_ward(sentry, source);
+
+	return ward ? ward->duties.len || ward->is_listening : sentry->rules.len;
+}
+
 void sentry_init(struct sentry *sentry)
 {
 	sentry->began_ns = units_now_ns(CLOCK_BOOTTIME);
-	sentry->watcher = (struct store_watcher){ .stored = on_stored, .ended = on_ended };
+	sentry->watcher = (struct store_watcher){ .stored = on_stored,
+						  .ended = on_ended,
+						  .needs_all = needs_all };
 	list_append(&sentry->store->watchers, &sentry->watcher.link);
 }
 
@@ -170,6 +181,7 @@ void sentry_free(struct sentry *sentry)
 {
 	list_remove(&sentry->watcher.link);
 	gauges_free(sentry);
+	unnamed_release(&sentry->functions);
 	map_for_each (entry, &sentry->wards)
 		ward_free(entry->value);
 	map_for_each (entry, &sentry->budgets)
@@ -178,8 +190,7 @@ void sentry_free(struct sentry *sentry)
 	map_free(&sentry->budgets);
 	free(sentry->rules.items);
 	free(sentry->points);
-	free(sentry->held);
-	free(sentry->bytes);
+	free(sentry->halves);
 }
 
 static void rearm_source(struct sentry *sentry, struct source *source)
@@ -204,6 +215,7 @@ static void rearm_source(struct sentry *sentry, struct source *source)
 void sentry_rearm(struct sentry *sentry)
 {
 	gauges_rearm(sentry);
+	unnamed_rearm(sentry);
 	list_for_each (struct source, source, &sentry->store->sources, link)
 		if (!store_is_dead(source))
 			rearm_source(sentry, source);
@@ -227,6 +239,7 @@ void sentry_listen(struct sentry *sentry, struct source *source)
 void sentry_check(struct sentry *sentry, int64_t now_ns)
 {
 	sentry->unchecked_bytes = 0;
+	sentry->checked_ns = now_ns;
 	map_for_each (entry, &sentry->wards) {
 		struct ward *ward = entry->value;
 

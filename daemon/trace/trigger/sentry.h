@@ -9,6 +9,8 @@
 /* For one user's processes: open spans and counters; and events that wait for a check. */
 #define SENTRY_KEPT_BYTES (32 * MIB)
 #define SENTRY_QUEUED_BYTES (32 * MIB)
+/* Of one user's halves of spans that are in different chunks, or far enough apart to matter. */
+#define SENTRY_HALVES_PER_SECOND 1000000
 
 struct armed {
 	struct rule rule;
@@ -35,6 +37,14 @@ struct incident {
 	struct str unit; /* of one of the kernel's, if it has any */
 };
 
+struct sentry_functions {
+	struct map known; /* names, by the hash of file and address */
+	int64_t known_bytes;
+	ARRAY(struct unnamed *) waiting;
+	struct map by_place;  /* the same, by process, trace point and rule */
+	struct buf questions; /* for those that have not been asked about */
+};
+
 /* All zeros but for the store and the callbacks, then sentry_init(). */
 struct sentry {
 	struct store *store;
@@ -50,10 +60,10 @@ struct sentry {
 	struct gauges *gauges; /* NULL unless a rule is about the kernel's counters */
 	uint64_t missed_gauges;
 	struct point *points;
-	struct mark *held;
-	char *bytes;
+	struct halves *halves;
+	struct sentry_functions functions;
 	uint64_t last_serial;
-	int64_t began_ns, unchecked_bytes;
+	int64_t began_ns, checked_ns, unchecked_bytes;
 };
 
 void sentry_init(struct sentry *sentry);
@@ -70,6 +80,12 @@ void sentry_listen(struct sentry *sentry, struct source *source);
  * spans. Everything written before `now_ns` must be in the store, but for sources that are behind.
  */
 void sentry_check(struct sentry *sentry, int64_t now_ns);
+
+/* Spans of traced functions are judged once they have names. This gives a names table of those that
+ * are needed, which the caller frees; or false. Answer it before asking again. */
+bool sentry_ask_names(struct sentry *sentry, struct buf *table);
+/* `names` has one for each entry of that table, each with a NUL; it may end early. */
+void sentry_tell_names(struct sentry *sentry, struct str names);
 
 /* How many events of this user's processes, or of everyone's, there was no memory to follow. */
 uint64_t sentry_missed(const struct sentry *sentry, int64_t uid);

@@ -1,7 +1,6 @@
 /* strands.c - the scan of a chunk, and the spans that each thread has open. */
 #include "trace/trigger/ward.h"
 
-#define REREADS 16
 #define ORPHAN_NS (60 * NS_PER_S) /* how long a thread is remembered without an open chunk */
 
 struct frame {
@@ -18,12 +17,12 @@ struct strand {
 	struct frame frames[];
 };
 
-/* The same, while it is being scanned. The sentry's `bytes` hold the chunk from `loaded` on. */
+/* The same, while it is being scanned. */
 struct cursor {
 	struct scan scan;
 	const struct item *item;
-	uint32_t loaded;
-	uint64_t shortest; /* in ticks */
+	const char *records; /* NULL until they are needed */
+	uint64_t shortest;   /* in ticks */
 	uint64_t base;
 	uint32_t at, depth;
 	int64_t judged_ns;
@@ -35,27 +34,23 @@ static uint32_t size_of(const struct item *item)
 	return (uint32_t)stored_size(item->extent.head);
 }
 
-static void load_from(struct cursor *cursor, uint32_t at)
+static const char *records_of(struct cursor *cursor)
 {
-	struct sentry *sentry = cursor->scan.ward->sentry;
-
-	if (at >= cursor->loaded)
-		return;
-	store_read(sentry->store, &cursor->item->extent, at, cursor->loaded - at,
-		   sentry->bytes + at);
-	cursor->loaded = at;
+	return cursor->records ? cursor->records : (cursor->records = store_records(cursor->item));
 }
 
 static void start_cursor(struct cursor *cursor, struct scan scan, const struct item *item)
 {
+	const struct halves *halves = scan.ward->sentry->store->halves;
+
 	memset(cursor, 0, offsetof(struct cursor, frames));
 	cursor->scan = scan;
 	cursor->scan.wire = &item->extent.head->chunk.wire;
 	cursor->scan.stored_ns = item->extent.head->chunk.stored_ns;
 	cursor->item = item;
-	cursor->loaded = size_of(item);
+	if (halves->chunk == cursor->scan.wire)
+		cursor->records = halves->records;
 	cursor->shortest = UINT64_MAX;
-	scan.ward->rereads = REREADS;
 }
 
 /* Returns the rules that fired. */
@@ -74,16 +69,13 @@ static uint64_t judge_frame(struct cursor *cursor, const struct frame *frame, in
 
 	rules = judge_age(ward, &span, cursor->judged_ns, rules);
 	if (rules && frame->at) {
-		load_from(cursor, frame->at);
-		if (wire_read(ward->sentry->bytes + frame->at, size_of(cursor->item) - frame->at,
+		if (wire_read(records_of(cursor) + frame->at, size_of(cursor->item) - frame->at,
 			      &view))
 			names_read_args(NULL, view.args, view.args_len, NULL, &options);
 		span.has_name = options.has_name;
 		span.name = options.name;
 	}
-	rules = judge_match(ward, &span, rules);
-	judge_fire(ward, &span, rules);
-	return rules;
+	return judge_fire(ward, &span, judge_match(ward, &span, rules));
 }
 
 static __attribute__((noinline)) void end_long_span(struct cursor *cursor,
@@ -136,6 +128,44 @@ static bool take_record(struct cursor *cursor, const char *bytes, uint32_t end)
 	return true;
 }
 
+/* Steps over a run of halves, which are scan_halves()'s. The two kinds of a run are looked up once.
+ */
+static size_t skip_halves(struct ward *ward, const char *bytes, size_t at, uint32_t end)
+{
+	uint32_t word, seen[2] = { 0 };
+
+	for (; at + 16 <= end; at += 16) {
+		memcpy(&word, bytes + at, sizeof(word));
+		if ((uint8_t)word != (WIRE_EVENT | WIRE_HAS_VALUE))
+			break;
+		if (word == seen[0] || word == seen[1])
+			continue;
+		if (!halves_include(judge_point(ward, word >> 8)->kind))
+			break;
+		seen[1] = seen[0];
+		seen[0] = word;
+	}
+	return at;
+}
+
+/* Steps over a run of short spans with none inside, which all start with `word` and have `len`
+ * bytes of arguments. As their size is known, no step waits for the one before. */
+static inline size_t skip_alike(const char *bytes, size_t at, uint32_t end, uint32_t word,
+				uint32_t len, uint64_t shortest)
+{
+	const size_t size = 16 + wire_align(len, 4);
+	uint32_t head[3], last;
+
+	for (; at + size <= end; at += size) {
+		memcpy(head, bytes + at, sizeof(head));
+		memcpy(&last, bytes + at + size - 4, sizeof(last));
+		if (head[0] != word || wire_align(head[2], 4) != size - 16 ||
+		    !(last & WIRE_SHORT_END) || (uint64_t)(last >> 1) - head[1] >= shortest)
+			break;
+	}
+	return at;
+}
+
 /* Begins and short ends are most of any chunk. This takes a run of them, in registers. */
 static inline void take_plain(struct cursor *cursor, const char *bytes, uint32_t end)
 {
@@ -162,8 +192,14 @@ static inline void take_plain(struct cursor *cursor, const char *bytes, uint32_t
 			at += 8;
 		} else if ((uint8_t)word == (WIRE_BEGIN | WIRE_HAS_ARGS) &&
 			   depth < WIRE_DEPTH_MAX && at + 16 + next <= end) {
-			cursor->frames[depth++] = (struct frame){ base + time, word >> 8, at };
-			at += 12 + wire_align(next, 4);
+			size_t after = skip_alike(bytes, at, end, word, next, shortest);
+
+			if (after == at) {
+				cursor->frames[depth++] =
+					(struct frame){ base + time, word >> 8, at };
+				after += 12 + wire_align(next, 4);
+			}
+			at = after;
 		} else {
 			break;
 		}
@@ -174,15 +210,34 @@ static inline void take_plain(struct cursor *cursor, const char *bytes, uint32_t
 
 static void scan_to(struct cursor *cursor, uint32_t end)
 {
-	const char *bytes = cursor->scan.ward->sentry->bytes;
-
-	load_from(cursor, cursor->at);
 	while (cursor->at < end) {
-		take_plain(cursor, bytes, end);
-		if (!take_record(cursor, bytes, end))
+		take_plain(cursor, records_of(cursor), end);
+
+		uint32_t at = cursor->at;
+		cursor->at = skip_halves(cursor->scan.ward, cursor->records, at, end);
+		if (cursor->at == at && !take_record(cursor, cursor->records, end))
 			cursor->at = end;
 	}
-	marks_release(&cursor->scan);
+}
+
+/* The store has paired them already, and that will do unless some pair was long. */
+static void scan_halves(struct cursor *cursor, uint32_t from)
+{
+	struct ward *ward = cursor->scan.ward;
+	struct halves *halves = ward->sentry->store->halves;
+
+	if (!ward->of_spans || !ward->source->glossary.has_halves || from >= size_of(cursor->item))
+		return;
+	if (halves->chunk != cursor->scan.wire || halves->from != from ||
+	    halves->longest >= cursor->shortest) {
+		halves = ward->sentry->halves;
+		halves->source = ward->source;
+		halves->chunk = cursor->scan.wire;
+		halves->records = records_of(cursor);
+		halves->from = from;
+		halves_find(halves, cursor->shortest);
+	}
+	marks_take_halves(&cursor->scan, halves);
 }
 
 static int64_t strand_size(uint32_t depth)
@@ -246,6 +301,7 @@ void strands_scan(struct ward *ward, const struct item *item, uint32_t before)
 	cursor.scan.is_live = true;
 	set_base(&cursor, cursor.base);
 	scan_to(&cursor, size_of(item));
+	scan_halves(&cursor, before);
 	suspend(&cursor);
 }
 
@@ -254,7 +310,10 @@ void strands_scan_past(struct scan scan, const struct item *item)
 	struct cursor cursor;
 
 	start_cursor(&cursor, scan, item);
-	scan_to(&cursor, size_of(item));
+	if (scan.requests_since_ns)
+		scan_to(&cursor, size_of(item));
+	if (scan.fresh)
+		scan_halves(&cursor, 0);
 }
 
 /* Innermost first: that is where a process died. */

@@ -1,10 +1,9 @@
 /* ward.h - what the sentry's own files share. A set of a ward's rules is a mask of their places. */
 #pragma once
-#include "trace/names.h"
+#include "trace/store/halves.h"
 #include "trace/trigger/sentry.h"
 
 #define POINTS_CACHED 8192
-#define HELD_BITS 10
 #define FOR_EACH_BIT(i, mask)                                                         \
 	for (uint64_t left_ = (mask), i; left_ && (i = __builtin_ctzll(left_), true); \
 	     left_ &= left_ - 1)
@@ -12,6 +11,9 @@
 struct budget {
 	int64_t kept_bytes, queued_bytes;
 	uint64_t missed;
+	uint32_t unnamed;  /* spans that wait for their names */
+	int64_t second_ns; /* when the present second began */
+	uint32_t halves;   /* that were queued in that */
 };
 
 struct duty {
@@ -30,13 +32,12 @@ struct ward {
 	uint64_t of[CONDITION_REQUEST + 1], of_spans;
 	int64_t shortest_ns; /* that a span must last for any rule to care */
 	bool is_listening;
-	struct buf names;
-	unsigned rereads; /* of names, left to the present scan */
 	struct map strands;
 	ARRAY(struct mark) marks;
-	bool has_dropped_marks;
-	bool has_excursion; /* some value among the marks is past a limit */
-	bool was_rushed;    /* since the last check */
+	uint64_t waiting_deaths; /* the rules that wait for the name of a span that it died in */
+	bool has_excursion;	 /* some value among the marks is past a limit */
+	bool was_rushed;	 /* since the last check */
+	int64_t blind_ns; /* an end from this time was dropped, so no earlier begin is sure */
 	struct map notes;
 	struct list notes_by_age;
 };
@@ -46,9 +47,10 @@ struct point {
 	uint64_t serial;
 	uint32_t id;
 	uint8_t kind, scope;
+	bool is_unnamed;      /* a function, which any rule may turn out to match */
 	uint64_t in_category; /* the rules for its kind and category */
 	uint64_t matches;     /* those of them that its own name fits */
-	uint64_t name_hash, category_hash;
+	uint64_t name_hash;
 };
 
 /* One span, counter value or instant. */
@@ -94,7 +96,6 @@ struct scan {
 	 * when on calls of weft_trigger() count, or 0. */
 	uint64_t fresh;
 	int64_t horizon_ns, requests_since_ns;
-	unsigned held;			     /* of the sentry's slots */
 	uint64_t counter_key, counter_sides; /* of the last value */
 };
 
@@ -126,7 +127,10 @@ static inline const struct point *judge_point(struct ward *ward, uint32_t id)
 uint64_t judge_match(struct ward *ward, const struct subject *subject, uint64_t rules);
 /* Counts a match as suppressed, or as fired, which starts the cooldown. */
 void judge_count(struct armed *armed, int64_t written_ns, bool has_fired);
-void judge_fire(struct ward *ward, const struct subject *subject, uint64_t rules);
+void judge_fire_one(struct sentry *sentry, struct source *source, const struct subject *subject,
+		    struct armed *armed);
+/* Returns those of `rules` that need not wait for a function's name. */
+uint64_t judge_fire(struct ward *ward, const struct subject *subject, uint64_t rules);
 /* Those of `rules` that a span's age sets off, whatever its name. It was last looked at, still
  * open, at `judged_ns`. */
 uint64_t judge_age(const struct ward *ward, const struct subject *span, int64_t judged_ns,
@@ -134,6 +138,13 @@ uint64_t judge_age(const struct ward *ward, const struct subject *span, int64_t 
 /* Those of `rules` whose limit the value is past. */
 uint64_t judge_sides(const struct ward *ward, double value, uint64_t rules);
 void judge_request(struct ward *ward, const struct subject *subject);
+
+/* unnamed.c: traced functions. */
+/* Gives a function its name. Returns false if that is not known yet. */
+bool unnamed_apply(const struct sentry *sentry, struct name *name);
+void unnamed_defer(struct ward *ward, const struct subject *span, struct armed *armed);
+void unnamed_rearm(struct sentry *sentry);
+void unnamed_release(struct sentry_functions *functions);
 
 /* strands.c: the spans of threads. */
 void strands_scan(struct ward *ward, const struct item *item, uint32_t before);
@@ -144,8 +155,9 @@ void strands_free(struct ward *ward);
 
 /* marks.c: every other event. */
 void marks_take(struct scan *scan, const struct wire_view *view, uint64_t ticks);
-void marks_release(struct scan *scan); /* call it after a run of marks_take() */
-#define MARKS_VALUES_ONLY (-1)	       /* for `until_ns` */
+/* Call it after a run of marks_take(), which leaves the halves of spans to it. */
+void marks_take_halves(struct scan *scan, const struct halves *halves);
+#define MARKS_VALUES_ONLY (-1) /* for `until_ns` */
 void marks_settle(struct ward *ward, int64_t until_ns);
 /* Forgets the open spans whose ends no rule will look for any more. */
 void marks_prune(struct ward *ward);
