@@ -237,15 +237,30 @@ void settings_free(struct settings *loaded)
 	free(loaded);
 }
 
+/* The variable is a list, and may be that of another service, which ran `weft start`. */
+static char *find_service_dir(void)
+{
+	const char *list = getenv("STATE_DIRECTORY");
+	char *copy = mem_printf("%s", list ? list : ""), *found = NULL;
+
+	for (char *rest = copy, *dir; !found && (dir = strsep(&rest, ":"));)
+		if (strrchr(dir, '/') && !strcmp(strrchr(dir, '/'), "/" PACKAGE))
+			found = mem_printf("%s", dir);
+	free(copy);
+	return found;
+}
+
 char *settings_state_dir(const char *runtime_dir)
 {
-	const char *service_dir = getenv("STATE_DIRECTORY"), *own_dir = getenv("WEFT_DIR");
+	const char *own_dir = getenv("WEFT_DIR");
 	const char *state_home = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
 
 	if (own_dir && *own_dir && strcmp(runtime_dir, DIR_SYSTEM) != 0)
 		return mem_printf("%s", runtime_dir);
-	if (service_dir && *service_dir)
-		return mem_printf("%s", service_dir);
+
+	char *service_dir = find_service_dir();
+	if (service_dir)
+		return service_dir;
 	if (geteuid() == 0)
 		return mem_printf("/var/lib/weft");
 	if (state_home && *state_home)

@@ -117,3 +117,11 @@ def test_signals_and_triggers_still_dump_after_an_upgrade(weft):
     puppet.do("trigger now")
     wait_until(lambda: len(list(weft.dir.glob("dumps/*.pftrace"))) == 2)
     assert all(b"kept" in path.read_bytes() for path in weft.dir.glob("dumps/*.pftrace"))
+
+
+def test_a_daemon_that_a_service_starts_does_not_speak_for_it(weft, manager):
+    weft.run("start")
+    weft.run("shutdown")
+    manager.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        manager.recv(99)

@@ -52,6 +52,8 @@ static int start_daemon(const char *dir, int *fd)
 		return EXIT_FAILED;
 	}
 
+	unsetenv("NOTIFY_SOCKET"); /* that of a service which runs this command */
+
 	int status = launch_daemon(&launch);
 	close(launch.log_fd);
 	if (status)
