@@ -132,6 +132,12 @@ def test_text_without_events_is_refused_with_its_line(weft):
     assert "no trace text" in weft.run("convert", path, "-o", "o.db", status=1).stderr
 
 
+def test_lines_that_end_in_cr_alone_are_refused_and_not_read_as_an_empty_trace(weft):
+    path = save(weft, *REQUEST)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+    assert "CR alone" in weft.run("convert", path, "-o", "o.db", status=1).stderr
+
+
 def test_written_text_reads_back_and_opens_in_perfetto(weft):
     path = save(weft, *REQUEST, *KERNEL)
     told = weft.run("convert", path, "-o", "out.txt").stderr

@@ -104,6 +104,13 @@ static int take_last_line(struct file *file)
 {
 	struct systrace_parser *parser = file->parser;
 	struct reader *reader = file->reader;
+	struct str text = scan_trim_end(reader->data);
+
+	/* All of it would pass for the comment that it starts with. */
+	if (!parser->line_number && text.len && memchr(text.text, '\r', text.len))
+		return reader_fail(reader,
+				   "its lines end in CR alone (mend it with tr '\\r' '\\n')");
+
 	uint64_t lines = parser->event_lines + parser->other_lines;
 	bool is_cut = reader->cut_short ||
 		      (lacks_summary(parser) && !str_starts(reader->data, STR(LINE_SUMMARY)));
