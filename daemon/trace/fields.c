@@ -51,19 +51,21 @@ static const uint8_t hex_digits[UINT8_MAX + 1] = {
 	12,	   13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16
 };
 
-static bool parse_word(struct str text, uint64_t *word)
+static inline bool parse_word(struct str text, uint64_t *word)
 {
 	uint64_t sum = 0;
+	unsigned seen = 0;
 
 	if (!text.len || text.len > WORD_DIGITS)
 		return false;
 	for (size_t i = 0; i < text.len; i++) {
-		uint8_t digit = hex_digits[(uint8_t)text.text[i]];
+		uint8_t digit = hex_digits[(uint8_t)text.text[i]] - 1;
 
-		if (!digit)
-			return false;
-		sum = sum * 16 + digit - 1;
+		seen |= digit;
+		sum = sum << 4 | digit;
 	}
+	if (seen > 0xf)
+		return false;
 	*word = sum;
 	return true;
 }
@@ -80,7 +82,7 @@ static bool parse_hex(struct str text, uint64_t *high, uint64_t *low)
 	return true;
 }
 
-static unsigned flag_of(const struct arg *arg)
+static inline unsigned flag_of(const struct arg *arg)
 {
 	if (arg->type != ARG_BOOL)
 		return 0;
@@ -96,7 +98,7 @@ enum chain_field {
 };
 
 /* Returns the field that `arg` has filled, or 0. */
-static unsigned take_chain_field(const struct arg *arg, struct chain *chain)
+static inline unsigned take_chain_field(const struct arg *arg, struct chain *chain)
 {
 	if (arg->type != ARG_TEXT)
 		return 0;

@@ -46,16 +46,17 @@ static unsigned parts_of(const struct event *event, uint32_t site_index)
 	       (event->lane.len ? PART_LANE : 0);
 }
 
+/* Only `low` is always long. */
 static char *pack_chain(char *at, const struct chain *chain)
 {
-	at = pack_number(pack_number(at, chain->high), chain->low);
+	at = pack_bytes(pack_number(at, chain->high), &chain->low, sizeof(chain->low));
 	return pack_number(pack_number(at, chain->span), chain->parent);
 }
 
 static void unpack_chain(const char **at, struct chain *chain)
 {
 	chain->high = unpack_number(at);
-	chain->low = unpack_number(at);
+	unpack_bytes(at, &chain->low, sizeof(chain->low));
 	chain->span = unpack_number(at);
 	chain->parent = unpack_number(at);
 }

@@ -74,7 +74,10 @@ START_TEST(a_journal_longer_than_its_buffer_reads_back_with_its_rewrites)
 	while (journal_pop(&journal, &entry)) {
 		struct entry expected = entry_at(--len);
 
-		wrong += memcmp(&entry, &expected, sizeof(entry)) != 0;
+		wrong += entry.kind != expected.kind || entry.track != expected.track ||
+			 entry.other != expected.other || entry.ts_ns != expected.ts_ns ||
+			 entry.since_ns != expected.since_ns ||
+			 entry.arrival_ns != expected.arrival_ns;
 	}
 	ck_assert(!wrong && !len && !journal.error);
 	journal_free(&journal);

@@ -4,6 +4,7 @@
 #include <weft_filter.h>
 
 #include "base/errand.h"
+#include "base/finder.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -24,6 +25,27 @@ START_TEST(sizes_and_durations_parse_as_people_type_them)
 	ck_assert_int_eq(units_parse_duration("-5s", &value), -EINVAL);
 	ck_assert_int_eq(units_parse_size("1e3", &value), -EINVAL);
 	ck_assert_int_eq(units_parse_size("99999999999T", &value), -ERANGE);
+}
+END_TEST
+
+START_TEST(a_finder_gives_every_number_of_a_hash_and_no_other)
+{
+	struct finder finder = { 0 };
+
+	/* The highest hashes make searches wrap around the table's end. */
+	for (uint32_t i = 1; i <= 1000; i++)
+		finder_add(&finder, ~(i % 10), i);
+	for (uint32_t rest = 0; rest <= 10; rest++) {
+		int found = 0, wrong = 0;
+
+		finder_for_each (number, &finder, ~rest) {
+			found++;
+			wrong += number % 10 != rest;
+		}
+		ck_assert_int_eq(found, rest < 10 ? 100 : 0);
+		ck_assert_int_eq(wrong, 0);
+	}
+	finder_free(&finder);
 }
 END_TEST
 
@@ -120,4 +142,5 @@ END_TEST
 
 UNIT_SUITE(base, a_read_that_blocks_is_left_behind_and_later_ones_work,
 	   sizes_and_durations_parse_as_people_type_them, map_agrees_with_an_array,
-	   untrusted_text_stays_text, wide_integers_survive_json, the_last_matching_pattern_decides)
+	   a_finder_gives_every_number_of_a_hash_and_no_other, untrusted_text_stays_text,
+	   wide_integers_survive_json, the_last_matching_pattern_decides)
