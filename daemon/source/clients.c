@@ -17,6 +17,7 @@
 #define TICK_BYTES (64 * MIB)
 #define SWEEP_BYTES (512 * MIB)
 #define UNBOUNDED (INT64_MAX / 2)
+#define VISIT_BYTES (2 * MIB)  /* of one pool in a turn, so that none fills up while it waits */
 #define FIRST_BYTES MIB	       /* of each pool in a sweep, so that a quiet one waits for no flood */
 #define WHOLE_BYTES (96 * MIB) /* more than the library ever has waiting in a pool */
 
@@ -126,6 +127,16 @@ static void drain(struct client *client, enum pool_depth depth, int64_t *allowan
 	}
 }
 
+/* The same, but it takes no more than `most` off the allowance. */
+static void drain_within(struct client *client, enum pool_depth depth, int64_t *allowance,
+			 int64_t most)
+{
+	int64_t granted = MIN(*allowance, most), left = granted;
+
+	drain(client, depth, &left);
+	*allowance -= granted - left;
+}
+
 /* The loop's clock stands still within a turn. */
 static void drain_in_turn(struct client *client)
 {
@@ -136,7 +147,7 @@ static void drain_in_turn(struct client *client)
 		account->turn = turn;
 		account->turn_bytes = TURN_BYTES;
 	}
-	drain(client, POOL_FULL_CHUNKS, &account->turn_bytes);
+	drain_within(client, POOL_FULL_CHUNKS, &account->turn_bytes, VISIT_BYTES);
 }
 
 /* One that was served and still has more goes to the back. */
@@ -300,10 +311,7 @@ static void sweep_one(struct client *client, enum pool_depth depth, int64_t user
 		account->sweep_bytes =
 			user_bytes == SWEEP_BYTES && is_trusted(account) ? UNBOUNDED : user_bytes;
 	}
-
-	int64_t granted = MIN(account->sweep_bytes, pool_bytes), left = granted;
-	drain(client, depth, &left);
-	account->sweep_bytes -= granted - left;
+	drain_within(client, depth, &account->sweep_bytes, pool_bytes);
 }
 
 static void sweep(struct clients *clients, enum pool_depth depth, int64_t user_bytes)

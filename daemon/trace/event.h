@@ -54,6 +54,7 @@ struct process {
 			     */
 	int32_t inner_pid;  /* in its own pid namespace; 0 when that is the same, or unknown */
 	int32_t parent_pid; /* a real pid; 0 when unknown */
+	uint32_t uid;	    /* in a snapshot; else 0 */
 	bool is_device;
 	bool has_sort_index;
 	int32_t sort_index;

@@ -150,3 +150,14 @@ def test_fetching_a_dump_neither_changes_it_nor_uses_up_a_quota(weft):
     assert "file" in control.ask("snapshot")
     assert stat.S_IMODE(os.stat(row["path"]).st_mode) == 0o640
     assert "error" in Control(weft, BOB).ask("fetch", file=row["file"])
+
+
+def test_a_flow_joins_its_own_users_origin_before_anothers(weft):
+    weft.daemon()
+    alice, server, bob = (weft.puppet(**user(weft, uid)) for uid in (ALICE, ALICE, BOB))
+    for puppet, flow in [(alice, "out"), (bob, "out"), (server, "in"), (alice, "in")]:
+        puppet.do("begin work", f"flow_{flow} 1", "end")
+    trace = weft.dump()
+    origins = {event["id"]: event["pid"] for event in events(trace, "s")}
+    arrows = [(origins[event["id"]], event["pid"]) for event in events(trace, "f")]
+    assert arrows == [(alice.pid, server.pid), (bob.pid, alice.pid)]

@@ -76,6 +76,7 @@ static struct process *find_process(struct loader *loader, const struct indexed_
 		return process;
 	}
 	process = input_new_process(input, head->pid);
+	process->uid = head->uid;
 	process->inner_pid = head->inner_pid == head->pid ? 0 : head->inner_pid;
 	process->parent_pid = head->parent_pid;
 	process->name = trace_keep(input->trace, STORED_LABEL(head->name));

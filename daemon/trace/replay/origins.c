@@ -3,6 +3,7 @@
 #define PLACE_MASK (ORIGINS_RING - 1)
 #define BUCKETS (ORIGINS_RING / 4)
 #define SPARING_COST 4 /* so the latest half of a ring of OUTs is always there */
+#define OTHERS_MAX 16  /* other users' origins that are looked past */
 
 struct origin_slot {
 	uint64_t key, id;
@@ -28,23 +29,37 @@ static inline uint32_t age_of(const struct origins *origins, uint32_t place)
 	return (origins->added - 1 - place) & PLACE_MASK;
 }
 
-static struct origin *find(const struct origins *origins, uint64_t key, uint64_t id)
+static inline uint32_t uid_of(const struct event *flow)
 {
+	return flow->track->process ? flow->track->process->uid : 0;
+}
+
+/* The latest; but users may pick the same ids, so one of `uid`'s own that is unanswered comes
+ * first. */
+static struct origin *find(const struct origins *origins, uint64_t key, uint64_t id, uint32_t uid)
+{
+	struct origin *latest = NULL;
+
 	if (!origins->added)
 		return NULL;
 
 	uint32_t place = origins->newest[hash_of(origins, key, id) % BUCKETS] & PLACE_MASK;
 
 	/* A link to a place that was used again leads among other hashes, or forward in time. */
-	for (uint32_t least = 0; age_of(origins, place) >= least;) {
+	for (uint32_t least = 0, others = 0; age_of(origins, place) >= least;) {
 		struct origin_slot *slot = &origins->ring[place];
 
-		if (slot->key == key && slot->id == id)
-			return &slot->origin;
+		if (slot->key == key && slot->id == id) {
+			if (slot->origin.uid == uid)
+				return latest && slot->origin.matched ? latest : &slot->origin;
+			latest = latest ? latest : &slot->origin;
+			if (++others > OTHERS_MAX)
+				break;
+		}
 		least = age_of(origins, place) + 1;
 		place = slot->older;
 	}
-	return NULL;
+	return latest;
 }
 
 /* Never 0. It tells most ids in a bucket apart without a look at the ring. */
@@ -73,7 +88,7 @@ static void spare_unanswered(struct origins *origins)
 		const struct origin_slot *oldest = next_slot(origins);
 
 		if (oldest->origin.matched ||
-		    find(origins, oldest->key, oldest->id) != &oldest->origin)
+		    find(origins, oldest->key, oldest->id, oldest->origin.uid) != &oldest->origin)
 			break;
 		origins->debt += SPARING_COST;
 		link_next(origins, hash_of(origins, oldest->key, oldest->id));
@@ -95,14 +110,14 @@ struct origin *origins_add(struct origins *origins, const struct input *input,
 	/* An id that is used over and over keeps its slot, and so pushes no others out. */
 	if ((newest & ~PLACE_MASK) != tag_of(hash) ||
 	    age_of(origins, newest & PLACE_MASK) >= ORIGINS_RING / 4 || slot->key != key ||
-	    slot->id != flow->id) {
+	    slot->id != flow->id || slot->origin.uid != uid_of(flow)) {
 		spare_unanswered(origins);
 		slot = next_slot(origins);
 		slot->key = key;
 		slot->id = flow->id;
 		link_next(origins, hash);
 	}
-	slot->origin = (struct origin){ .matched = matched };
+	slot->origin = (struct origin){ .uid = uid_of(flow), .matched = matched };
 	origins->unmatched += !matched;
 	return &slot->origin;
 }
@@ -155,7 +170,7 @@ static bool is_blind(const struct source *source, const struct blind_spot *arrow
 const struct origin *origins_join(struct origins *origins, struct input *input, int64_t offset_ns,
 				  const struct event *flow, int64_t ts_ns)
 {
-	struct origin *origin = find(origins, scoped_key(input, flow->key), flow->id);
+	struct origin *origin = find(origins, scoped_key(input, flow->key), flow->id, uid_of(flow));
 
 	if (!origin || origin->closed)
 		return NULL;

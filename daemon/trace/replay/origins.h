@@ -14,6 +14,7 @@ struct origin {
 	int64_t ts_ns;
 	uint64_t ordinal; /* of the OUT; 0 if the filter left it out */
 	uint64_t owner;	  /* the ordinal of its span or instant */
+	uint32_t uid;
 	bool matched;
 	bool closed;
 };
