@@ -494,3 +494,16 @@ def test_a_hang_is_caught_through_a_flood_of_async_spans_that_its_rule_matches(w
     assert dumps(weft, 1)[0]["span"] == "fetch"
     time.sleep(1)
     assert fired(weft) == {"hang": 1}
+
+
+def test_a_function_is_not_named_from_a_file_that_has_replaced_one_with_no_build_id(weft):
+    weft.allow_preloading()
+    build = ["cc", "-finstrument-functions", "-xc", "-", "-o", "calls"]
+    weft.call(*build, "-Wl,--build-id=none", input=CALLS)
+    weft.daemon()
+    (library,) = BUILD.glob("client/**/libweft-functions.so")
+    weft.call("./calls", env={**weft.env, "LD_PRELOAD": str(library)}, input="", status=-9)
+    assert events(weft.dump(), "X", "nap")
+    weft.call(*build, "-Wl,--build-id", input=CALLS)
+    names = [span["name"] for span in events(weft.dump(), "X") if span.get("cat") == "function"]
+    assert names and all("+0x" in name for name in names)

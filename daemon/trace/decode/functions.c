@@ -50,8 +50,11 @@ void functions_name(struct trace *trace, struct names *names, struct symbols **s
 		if (!*symbols)
 			*symbols = symbols_new();
 
-		struct str name = symbols_at_address(
-			symbols_module(*symbols, site->file, buf_str(&scratch)), address);
+		/* Only one who has read a file knows its id, so a client learns nothing of others.
+		 */
+		struct str id = scratch.len ? buf_str(&scratch) : SYMBOLS_NO_ID;
+		struct str name =
+			symbols_at_address(symbols_module(*symbols, site->file, id), address);
 		if (!name.len) {
 			const char *slash = memrchr(site->file.text, '/', site->file.len);
 			size_t folder = slash ? (size_t)(slash + 1 - site->file.text) : 0;

@@ -63,8 +63,9 @@ static void read_tables(struct symbols_module *module, Dwfl_Module *file, struct
 	Elf *elf = dw.dwfl_module_getelf(file, &bias);
 	int len = dw.dwfl_module_build_id(file, &id, &address);
 
-	if (!elf || (build_id.len &&
-		     (len <= 0 || !str_equal(build_id, (struct str){ (const char *)id, len }))))
+	if (!elf ||
+	    (build_id.len &&
+	     !str_equal(build_id, len > 0 ? (struct str){ (const char *)id, len } : SYMBOLS_NO_ID)))
 		return;
 	for (int i = 0; dw.gelf_getphdr(elf, i, &header); i++)
 		if (header.p_type == PT_LOAD)

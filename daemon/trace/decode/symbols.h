@@ -5,6 +5,7 @@
 #include "base/str.h"
 
 #define SYMBOLS_KERNEL "[kernel]" /* as a path: the running kernel, by absolute address */
+#define SYMBOLS_NO_ID STR("-")	  /* as a build id: the file is known to have none */
 
 struct symbols;
 struct symbols_module;
