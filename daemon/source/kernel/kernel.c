@@ -101,7 +101,8 @@ static const char *reason(int error)
 	switch (-error) {
 	case EACCES:
 	case EPERM:
-		return "the kernel does not allow it (run as root, or give weftd CAP_PERFMON)";
+		return "the kernel does not allow it (run as root, or give weftd CAP_PERFMON and "
+		       "set kernel.perf_event_paranoid to 2 or less)";
 	case ENOBUFS:
 		return "too little memory may be locked (raise 'ulimit -l')";
 	case ELIBACC:
