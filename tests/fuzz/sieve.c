@@ -61,14 +61,23 @@ static void play(int fd)
 	trace_free(trace);
 }
 
+static void play_store(struct store *store)
+{
+	struct snapshot_request dump = { SNAPSHOT_EVERYONE, memfd_create("dump", 0) };
+	struct snapshot *snapshot;
+
+	if (snapshot_begin(&snapshot, store, &dump) < 0)
+		abort();
+	play(snapshot_finish(snapshot, 2 * NS_PER_S));
+	snapshot_free(snapshot);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct str rest = { (const char *)data, size }, table = take_piece(&rest);
 	struct tap_request capture = {
 		GATE_EVERYONE, { true, LEVEL_DEBUG, "-*b*" }, 0, choose_all
 	};
-	struct snapshot_request dump = { SNAPSHOT_EVERYONE, memfd_create("dump", 0) };
-	struct snapshot *snapshot;
 	struct store *store;
 	struct tap *tap;
 	int overflow;
@@ -83,11 +92,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	store_put_names(source, 0, table.len, (struct place){ .memory = (char *)table.text });
 	for (uint64_t n = 1; rest.len; n++)
 		put_chunk(source, take_piece(&rest), n);
+	/* The second of each has only the remnants of the spans that are open. */
+	play(tap_cut(tap, 2 * NS_PER_S, true, &overflow));
 	play(tap_cut(tap, 2 * NS_PER_S, false, &overflow));
-	if (snapshot_begin(&snapshot, store, &dump) < 0)
-		abort();
-	play(snapshot_finish(snapshot, 2 * NS_PER_S));
-	snapshot_free(snapshot);
+	play_store(store);
+	store_clear(store);
+	play_store(store);
 	tap_free(tap);
 	store_close(store);
 	return 0;
