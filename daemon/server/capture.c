@@ -131,6 +131,7 @@ void request_cut(struct connection *connection, const cJSON *request)
 		return;
 	tap_look_again(capture->tap);
 
+	int64_t start_ns = units_now_ns(CLOCK_BOOTTIME);
 	int64_t now_ns = server_catch_up(capture->server, POOL_FOR_A_DUMP);
 	emitters_show_spans(&capture->server->emitters);
 
@@ -142,6 +143,7 @@ void request_cut(struct connection *connection, const cJSON *request)
 
 	cJSON *reply = describe_overflow(capture, overflow);
 	json_add_wide(reply, "position", (int64_t)tap_position(capture->tap));
+	json_add_int(reply, "sweep_ns", now_ns - start_ns);
 	if (!goes_on)
 		end_capture(connection);
 	connection_reply(connection, reply, fd);

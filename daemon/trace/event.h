@@ -152,6 +152,9 @@ enum event_flag {
 	EVENT_UNTOLD = 1 << 8, /* from a snapshot: later chunks do not say that this span is open */
 	EVENT_OUTLASTS_INPUT =
 		1 << 9, /* from one that `is_cut`: they do, and it is open at the cut */
+	EVENT_CARRIED =
+		1 << 10, /* an earlier file has counted it; an OUT is shown only if joined */
+	EVENT_MATCHED = 1 << 11, /* with that: an IN has joined this OUT there */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

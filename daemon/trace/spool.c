@@ -240,7 +240,8 @@ int input_add(struct input *input, const struct event *event)
 	if (parts)
 		at = pack_parts(at, parts, event);
 	input->has_flows |= is_flow(event);
-	source->added += !(event->flags & EVENT_AIMS) + (event->kind == EVENT_COMPLETE);
+	source->added +=
+		!(event->flags & (EVENT_AIMS | EVENT_CARRIED)) + (event->kind == EVENT_COMPLETE);
 	spool->stream.events++;
 	spool->stream.start_ns = MIN(spool->stream.start_ns, ts_ns);
 	return sorter_add(&spool->sorter, ts_ns, rank_of(spool, event),

@@ -19,7 +19,7 @@ def numbers(paths):
 
 def spans_of(weft, path):
     """The durations of the spans of each name, in order."""
-    sql = "select name, dur from slice where name not in ('level', 'app') order by ts"
+    sql = "select name, dur from slice where name != 'app' and category != 'weft' order by ts"
     rows = [line.split("\t") for line in weft.run("query", path, sql).stdout.splitlines()[1:]]
     found = {}
     for name, dur in rows:
@@ -50,22 +50,51 @@ def test_merged_files_have_every_span_once_with_its_true_duration(weft, rule):
         assert int(count) > 100
 
 
-def test_an_arrow_is_drawn_only_between_the_right_spans(weft):
-    weft.run("record", "-o", "out.json", "--kernel=none", "--rotate-time=200ms", "straddler", 200)
-    arrows = 0
-    for trace in map(load_json, files(weft)):
-        def number_at(end):
-            return next(
-                span["args"]["n"]
-                for span in events(trace, "X", "round") + events(trace, "X", "reply")
-                if span["tid"] == end["tid"] and 0 <= end["ts"] - span["ts"] <= span["dur"]
-            )
+@pytest.mark.parametrize("rule", ["--rotate-size=256K", "--rotate-time=50ms"])
+def test_every_arrow_is_in_the_file_in_which_it_arrives_and_leaves_the_right_round(weft, rule):
+    said = weft.run("record", "-o", "out.json", "--kernel=none", rule, "straddler", 200).stderr
+    assert "unmatched" not in said
+    assert sum(len(events(load_json(path), "f")) for path in files(weft)) == 200
+    weft.run("convert", *files(weft), "-o", "merged.json")
+    trace = load_json(weft.tmp / "merged.json")
+    rounds, replies = (
+        {span["args"]["n"]: span for span in events(trace, "X", name)} for name in ("round", "reply")
+    )
+    starts = {start["id"]: start for start in events(trace, "s")}
+    ends = sorted(events(trace, "f"), key=lambda end: end["ts"])
+    assert len(ends) == 200
+    for n, end in enumerate(ends):
+        # Each file has its own base of wall-clock time.
+        assert -2 <= starts[end["id"]]["ts"] - rounds[n]["ts"] <= rounds[n]["dur"] + 2
+        assert end["tid"] == replies[n]["tid"]
+    assert 0 < len(events(trace, "i", "flow from an earlier file")) <= 200
 
-        starts = {start["id"]: start for start in events(trace, "s")}
-        for end in events(trace, "f"):
-            assert number_at(end) == number_at(starts[end["id"]])
-            arrows += 1
-    assert 0 < arrows <= 200
+
+def test_no_cut_comes_between_a_receipt_and_its_sending(weft):
+    # A reply has the id of its request, so a receipt without its sending would join the wrong one.
+    done = weft.run("record", "-o", "out.db", "--kernel=none", "--rotate-time=20ms", "rally", 0.2)
+    across = """select count(*) from flow
+        join slice a on a.id = slice_out join slice b on b.id = slice_in where a.tid != b.tid"""
+    counts = [int(weft.run("query", path, across).stdout.split()[1]) for path in files(weft, "db")]
+    assert len(counts) > 1 and sum(counts) == int(done.stdout)
+
+
+def test_a_flow_outlives_its_process_and_is_shown_again_only_for_each_receiver(weft):
+    weft.daemon("--paused")
+    series = Capture(weft, "out.json", "--rotate-time=50ms")
+    sender = weft.spawn("puppet", "flow_out 1", "flow_out 2")
+    sender.wait()
+    puppet = weft.puppet("flow_out 3")
+    for command in ("instant between", "flow_in 3", "flow_in 1", "flow_in 3"):
+        before = len(files(weft))
+        wait_until(lambda: puppet.do("instant tick") and len(files(weft)) > before + 1)
+        puppet.do(command)
+    series.end()
+    traces = [load_json(path) for path in files(weft)]
+    marks = [e["pid"] for t in traces for e in events(t, "i", "flow from an earlier file")]
+    assert marks == [puppet.pid, sender.pid, puppet.pid]
+    assert sum(len(events(trace, "f")) for trace in traces) == 3
+    assert sum(trace["weft"]["repairs"]["unmatched_flows"] for trace in traces) == 1
 
 
 def test_every_thread_is_cut_at_the_same_moment(weft):

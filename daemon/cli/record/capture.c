@@ -72,6 +72,7 @@ static int cut(struct capture *capture, bool goes_on, int *fd)
 		log_warning("events are being lost: %s", overflow);
 	capture->was_overflowing = overflow;
 	position = json_get_int(reply, "position", 0);
+	capture->recording->sweep_ns = goes_on ? json_get_int(reply, "sweep_ns", 0) : 0;
 	cJSON_Delete(reply);
 	return EXIT_DONE;
 }
@@ -231,12 +232,12 @@ int record_running(struct recording *recording)
 	return status ? status : written;
 }
 
-int record_wind(struct recording *recording, int fd, int64_t bytes, bool *has_more)
+int record_wind(struct recording *recording, int fd, int64_t bytes, bool must_cut, bool *has_more)
 {
-	int r = fd < 0 ? 0 : reel_load(recording->reel, fd);
+	int r = fd < 0 ? 0 : reel_load(recording->reel, fd, recording->sweep_ns);
 
 	if (r == 0)
-		r = reel_wind(recording->reel, bytes);
+		r = reel_wind(recording->reel, bytes, must_cut);
 	if (r < 0)
 		log_error(
 			"cannot read the daemon's capture: %s (restart the daemon, if weft was upgraded)",

@@ -166,21 +166,27 @@ static void begin(struct recording *recording)
 	begin_file(CONTAINER_OF(recording, struct files, recording));
 }
 
+static bool is_due(const struct recording *recording)
+{
+	return !recording->is_complete &&
+	       ((recording->due_ns && units_now_ns(CLOCK_BOOTTIME) >= recording->due_ns) ||
+		reel_processes(recording->reel) > PROCESSES_MAX);
+}
+
 static int add(struct recording *recording, int fd)
 {
 	struct files *files = CONTAINER_OF(recording, struct files, recording);
-	bool is_due = recording->due_ns && units_now_ns(CLOCK_BOOTTIME) >= recording->due_ns;
-	bool has_more;
-	int status = record_wind(recording, fd, reel_bytes_of_a_file(files), &has_more);
+	bool must_cut = is_due(recording), has_more;
+	int status = record_wind(recording, fd, reel_bytes_of_a_file(files), must_cut, &has_more);
 
 	files->has_piece |= !status;
-	for (; has_more; is_due = false) {
+	for (; has_more; must_cut = false) {
 		end_file(files, EDITION_FILE);
-		status = record_wind(recording, -1, reel_bytes_of_a_file(files), &has_more);
+		status = record_wind(recording, -1, reel_bytes_of_a_file(files), false, &has_more);
 	}
 	if (status || recording->is_complete)
 		return status;
-	if (is_due || reel_processes(recording->reel) > PROCESSES_MAX)
+	if (must_cut)
 		end_file(files, EDITION_FILE);
 	else
 		write_draft(files);

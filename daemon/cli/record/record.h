@@ -29,6 +29,7 @@ cJSON *record_request(void);
 struct recording {
 	struct reel *reel;
 	int64_t due_ns;	  /* if not 0, the next piece is wanted by then */
+	int64_t sweep_ns; /* of the latest piece, as reel_load() takes it */
 	bool is_complete; /* set before the last piece is added, or by `add` */
 	void (*begin)(struct recording *recording); /* optional; once the warm-up is over */
 	/* Takes a snapshot: the next piece. */
@@ -53,8 +54,8 @@ int record_capture(struct recording *recording, int *control_fd, struct child *c
 /* Records from the running daemon. */
 int record_running(struct recording *recording);
 
-/* Moves the snapshot at `fd`, which it takes, onto the reel until that holds about `bytes`. While
- * *has_more, call it again with -1. */
-int record_wind(struct recording *recording, int fd, int64_t bytes, bool *has_more);
+/* Takes the snapshot at `fd`, and winds it as reel_wind() does. While *has_more, call it again with
+ * -1. */
+int record_wind(struct recording *recording, int fd, int64_t bytes, bool must_cut, bool *has_more);
 /* Loads what the reel holds into `trace`. Returns 0 or -errno. */
 int record_read_reel(struct recording *recording, struct trace *trace);

@@ -53,7 +53,7 @@ static int add(struct recording *recording, int fd)
 {
 	struct single *single = CONTAINER_OF(recording, struct single, recording);
 	int followed = record_options.iterations ? follow_steps(single, fd) : EXIT_DONE;
-	int status = record_wind(recording, fd, INT64_MAX, NULL);
+	int status = record_wind(recording, fd, INT64_MAX, false, NULL);
 
 	single->has_piece |= !status;
 	return followed ? followed : status;

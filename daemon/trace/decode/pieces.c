@@ -155,11 +155,22 @@ static int take_until(struct pieces *pieces, uint64_t end, pieces_taker *take, v
 	return 0;
 }
 
-int pieces_take(struct pieces *pieces, int64_t bytes, pieces_taker *take, void *context)
+int pieces_take(struct pieces *pieces, int64_t bytes, bool must_cut, pieces_taker *take,
+		void *context)
 {
 	bool fits = pieces->bytes <= MAX(bytes, 0);
-	int r = fits || pieces->starts.len ? 0 : find_starts(pieces);
 
-	return r < 0 ? r
-		     : take_until(pieces, fits ? FOREVER : find_end(pieces, bytes), take, context);
+	if (!pieces->left || (fits && !must_cut))
+		return take_until(pieces, FOREVER, take, context);
+
+	int r = pieces->starts.len ? 0 : find_starts(pieces);
+	if (r < 0)
+		return r;
+
+	uint64_t end = fits ? FOREVER : find_end(pieces, bytes);
+	if (end > pieces->latest && (end != FOREVER || must_cut)) {
+		end = pieces->latest;
+		pieces->bytes = 0; /* the rest is one stretch */
+	}
+	return take_until(pieces, MAX(end, pieces->earliest), take, context);
 }

@@ -12,7 +12,8 @@ struct pieces {
 	ARRAY(struct piece) all;
 	ARRAY(struct piece_start) starts; /* by time; filled when first needed */
 	size_t next_start, left;
-	int64_t bytes; /* of the chunks that have not been begun */
+	uint64_t earliest, latest; /* the ticks between which to cut; the owner sets them */
+	int64_t bytes;		   /* of the chunks that have not been begun */
 };
 
 /* Gets a STORED_CHUNK with its body after it. `is_whole`: nothing of that chunk is left. */
@@ -21,5 +22,7 @@ typedef void pieces_taker(void *context, const struct stored *chunk, bool is_who
 void pieces_init(struct pieces *pieces, int fd, const struct snapshot_index *index);
 void pieces_free(struct pieces *pieces); /* leaves none */
 
-/* Hands out the next stretch, of about `bytes`. Returns 0 or -errno. */
-int pieces_take(struct pieces *pieces, int64_t bytes, pieces_taker *take, void *context);
+/* Hands out the next stretch, of about `bytes`: all that is left if that fits, unless it
+ * `must_cut`. Returns 0 or -errno. */
+int pieces_take(struct pieces *pieces, int64_t bytes, bool must_cut, pieces_taker *take,
+		void *context);

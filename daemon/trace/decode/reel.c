@@ -120,7 +120,16 @@ static int add_members(struct reel *reel, const struct snapshot_index *index)
 	return r;
 }
 
-int reel_load(struct reel *reel, int fd)
+static uint64_t ticks_at(const struct clock_table *clock, int64_t ns)
+{
+	const struct clock_point *last = &clock->points[clock->len - 1];
+	double slope = clock_line(clock, last->era, 0, last->ticks).slope;
+	double ticks = (double)last->ticks + (double)(ns - last->boot_ns) / slope;
+
+	return ticks > 0 && ticks < 0x1p63 ? (uint64_t)ticks : 0;
+}
+
+int reel_load(struct reel *reel, int fd, int64_t sweep_ns)
 {
 	struct snapshot_index index = { 0 };
 	int r = snapshot_index_read(&index, reel->fd = fd, &reel->clock);
@@ -129,6 +138,8 @@ int reel_load(struct reel *reel, int fd)
 		r = add_members(reel, &index);
 	if (r == 0) {
 		pieces_init(&reel->pieces, fd, &index);
+		reel->pieces.earliest = ticks_at(&reel->clock, reel->end_ns);
+		reel->pieces.latest = ticks_at(&reel->clock, index.end_ns - sweep_ns);
 		reel->lost += index.gone.lost;
 		reel->end_ns = index.end_ns;
 	}
@@ -156,9 +167,9 @@ static void wind_chunk(void *context, const struct stored *chunk, bool is_whole)
 	reel->events += events;
 }
 
-int reel_wind(struct reel *reel, int64_t bytes)
+int reel_wind(struct reel *reel, int64_t bytes, bool must_cut)
 {
-	int r = pieces_take(&reel->pieces, bytes - reel->file.size, wind_chunk, reel);
+	int r = pieces_take(&reel->pieces, bytes - reel->file.size, must_cut, wind_chunk, reel);
 
 	if (r == 0 && reel->pieces.left)
 		return 1;

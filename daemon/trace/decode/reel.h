@@ -11,11 +11,14 @@ struct reel;
 int reel_new(struct reel **out);
 void reel_free(struct reel *reel); /* accepts NULL */
 
-/* Takes the next snapshot. The one before must have been wound to its end. */
-int reel_load(struct reel *reel, int fd);
-/* Moves its oldest events onto the reel until that holds about `bytes`. Returns 1 if some are left,
+/* Takes the next snapshot. The one before must have been wound to its end. Threads are drained one
+ * by one, so its last `sweep_ns` can have a message's receipt, and only the next snapshot its
+ * sending. */
+int reel_load(struct reel *reel, int fd, int64_t sweep_ns);
+/* Moves its oldest events onto the reel until that holds about `bytes`, but never stops within a
+ * sweep. With `must_cut` it stops before the sweep in any case. Returns 1 if some events are left,
  * 0 or -errno. */
-int reel_wind(struct reel *reel, int64_t bytes);
+int reel_wind(struct reel *reel, int64_t bytes, bool must_cut);
 
 /* Returns the descriptor of a snapshot of what the reel holds, good until the reel changes. */
 int reel_snapshot(struct reel *reel);

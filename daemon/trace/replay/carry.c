@@ -4,6 +4,8 @@
 #include "trace/replay/pass.h"
 
 #define DRAIN_LAG_NS (2 * NS_PER_S)
+#define MATCHED_MAX 4096  /* origins, which further INs may join */
+#define OF_ENDED_MAX 1024 /* origins, each of which may add a process to every file */
 
 /* An event that has outlived its trace. */
 struct carried {
@@ -11,7 +13,9 @@ struct carried {
 	struct site *site;
 	struct chain chain;
 	int32_t pid, tid;
-	struct str process_name;
+	uint32_t uid;
+	int64_t process_end_ns;
+	struct str process_name, thread_name;
 	bool is_on_row; /* the one that the event's `lane` names, not a thread */
 };
 
@@ -22,6 +26,7 @@ static void release(struct carried **items, size_t *len)
 
 		free(carried->site);
 		free((char *)carried->process_name.text);
+		free((char *)carried->thread_name.text);
 		free((char *)carried->event.args.text);
 		free((char *)carried->event.lane.text);
 		free(carried);
@@ -43,6 +48,7 @@ static struct carried *keep(struct carry *carry, const struct event *event)
 	const struct process *process = event->track->process;
 
 	carried->event = *event;
+	carried->event.flags |= EVENT_CARRIED;
 	carried->event.args = str_copy(event->args);
 	carried->event.lane = str_copy(event->lane);
 	carried->site = site_copy(event->site);
@@ -52,7 +58,11 @@ static struct carried *keep(struct carry *carry, const struct event *event)
 	}
 	carried->pid = process->real_pid;
 	carried->tid = event->track->kind == TRACK_THREAD ? event->track->real_tid : carried->pid;
+	carried->uid = process->uid;
+	carried->process_end_ns = process->end_ns;
 	carried->process_name = str_copy(process->name);
+	if (event->track->kind == TRACK_THREAD)
+		carried->thread_name = str_copy(event->track->name);
 	ARRAY_PUSH(carry->after, carried);
 	return carried;
 }
@@ -131,6 +141,46 @@ void carry_end(struct carry *carry, const struct event *end)
 		keep(carry, end);
 }
 
+/* How many more origins of each sort may be carried. */
+struct room {
+	size_t unmatched, matched, of_ended;
+};
+
+static size_t *room_for(struct room *room, const struct origin *origin,
+			const struct process *process)
+{
+	if (may_go_on(process))
+		return origin->matched ? &room->matched : &room->unmatched;
+	return process && !process->is_device && !origin->matched ? &room->of_ended : NULL;
+}
+
+void carry_origins(struct carry *carry, struct origins *origins, const struct trace *trace)
+{
+	struct input *input = trace->inputs.items[0];
+	struct site site = { .level = LEVEL_INFO,
+			     .category = STR("weft"),
+			     .name = STR("flow from an earlier file") };
+	struct event out = { .kind = EVENT_FLOW_OUT, .site = &site };
+	struct room room = { CARRY_MAX, MATCHED_MAX, OF_ENDED_MAX };
+
+	for (uint32_t age = 0; !carry->has_gap && age < MIN(origins->added, ORIGINS_RING); age++) {
+		const struct origin *origin = origins_at(origins, input, age, &out);
+
+		if (!origin)
+			continue;
+		out.ts_ns = origin->ts_ns;
+		out.track = trace->tracks.items[origin->track];
+		out.flags = origin->matched ? EVENT_MATCHED : 0;
+
+		size_t *left = room_for(&room, origin, out.track->process);
+		/* It cannot be joined if a later origin of its flow may be missing. */
+		if (left && *left && origins_join(origins, input, 0, &out, TIME_LIMIT)) {
+			keep(carry, &out);
+			--*left;
+		}
+	}
+}
+
 void carry_open(struct carry *carry)
 {
 	release(carry->after.items, &carry->after.len);
@@ -167,32 +217,51 @@ static int add_carried(const struct carried *carried, struct process *process)
 
 	event.site = trace_site(input->trace, &site);
 	event.other = NULL;
-	input->has_untold = true;
+	input->has_untold |= event.flags & EVENT_UNTOLD;
 	event.track = carried->is_on_row
 			      ? input_track(input, TRACK_VIRTUAL, process, NULL, event.lane)
 			      : process_thread(process, carried->tid);
+	if (!event.track->name.len)
+		event.track->name = trace_keep(input->trace, carried->thread_name);
 	return input_add(input, &event);
+}
+
+/* `lives` has each by its pid and its end. One that had ended is not in this file, whatever has its
+ * pid there. */
+static struct process *find_process(struct map *lives, struct input *input,
+				    const struct carried *carried)
+{
+	struct process *process = map_get(lives, carried->pid, carried->process_end_ns);
+
+	if (!process) {
+		process = input_new_process(input, carried->pid);
+		process->name = trace_keep(input->trace, carried->process_name);
+		process->uid = carried->uid;
+		process->end_ns = carried->process_end_ns;
+		map_put(lives, carried->pid, process->end_ns, process);
+	}
+	return process;
 }
 
 int carry_into(const struct carry *carry, struct trace *trace)
 {
-	struct map first_lives = { 0 };
+	struct map lives = { 0 };
 	int r = 0;
 
-	for (size_t i = trace->processes.len; carry->before.len && i--;)
-		if (!trace->processes.items[i]->is_device)
-			map_put(&first_lives, trace->processes.items[i]->real_pid, 0,
-				trace->processes.items[i]);
+	/* One that went on is the first with its pid. */
+	for (size_t i = trace->processes.len; carry->before.len && i--;) {
+		struct process *process = trace->processes.items[i];
+
+		if (process->is_device)
+			continue;
+		map_put(&lives, process->real_pid, TIME_NEVER, process);
+		map_put(&lives, process->real_pid, process->end_ns, process);
+	}
 	for (size_t i = 0; r == 0 && i < carry->before.len; i++) {
 		const struct carried *carried = carry->before.items[i];
-		struct process *process = map_get(&first_lives, carried->pid, 0);
 
-		if (!process) {
-			process = input_process(trace->inputs.items[0], carried->pid);
-			process->name = trace_keep(trace, carried->process_name);
-		}
-		r = add_carried(carried, process);
+		r = add_carried(carried, find_process(&lives, trace->inputs.items[0], carried));
 	}
-	map_free(&first_lives);
+	map_free(&lives);
 	return r;
 }

@@ -34,6 +34,7 @@ static uint64_t find_owner(struct pass *pass, struct row *row, const struct even
 		return innermost_shown(row);
 	if (row->instant && row->instant_ns == pass->now_ns)
 		return row->instant;
+	pass->stand_in.flags = flow->flags & EVENT_CARRIED;
 	pass->stand_in.site = flow->site;
 	pass->stand_in.args = flow->args;
 	pass->stand_in.chain = chain;
@@ -108,9 +109,11 @@ static void bind_flow(struct pass *pass, struct row *row, const struct event *fl
 	}
 
 	/* An OUT that is left out still hides the earlier ones of its id. */
-	struct origin *out = origins_add(&pass->origins, flow->track->input, flow, origin->matched);
+	struct origin *out = origins_add(&pass->origins, flow->track->input, flow,
+					 origin->matched || flow->flags & EVENT_MATCHED);
 
 	out->ts_ns = pass->now_ns;
+	out->track = flow->track->index;
 	if (owner) {
 		out->owner = owner;
 		out->ordinal = ++pass->ordinal;

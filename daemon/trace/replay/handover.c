@@ -108,7 +108,8 @@ void handover_instant(struct pass *pass, struct row *row, const struct event *ev
 		instant->flows_in = fate->reaching.items;
 		instant->flows_in_len = fate->reaching.len;
 	}
-	handover_deliver(pass, row, instant);
+	if (LIKELY(!(event->flags & EVENT_CARRIED)) || instant->flows_out_len)
+		handover_deliver(pass, row, instant);
 }
 
 void handover_counter(struct pass *pass, struct row *row, const struct event *event)

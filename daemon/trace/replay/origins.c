@@ -122,6 +122,17 @@ struct origin *origins_add(struct origins *origins, const struct input *input,
 	return &slot->origin;
 }
 
+const struct origin *origins_at(const struct origins *origins, const struct input *input,
+				uint32_t age, struct event *flow)
+{
+	const struct origin_slot *slot = &origins->ring[(origins->added - 1 - age) & PLACE_MASK];
+
+	flow->key = scoped_key(input, slot->key);
+	flow->id = slot->id;
+	return find(origins, slot->key, slot->id, slot->origin.uid) == &slot->origin ? &slot->origin
+										     : NULL;
+}
+
 static int compare_spots(const void *first, const void *second)
 {
 	const struct blind_spot *a = first, *b = second;

@@ -15,6 +15,7 @@ struct origin {
 	uint64_t ordinal; /* of the OUT; 0 if the filter left it out */
 	uint64_t owner;	  /* the ordinal of its span or instant */
 	uint32_t uid;
+	uint32_t track; /* the index of its source's */
 	bool matched;
 	bool closed;
 };
@@ -35,6 +36,10 @@ struct origin *origins_add(struct origins *origins, const struct input *input,
  * input's. */
 const struct origin *origins_join(struct origins *origins, struct input *input, int64_t offset_ns,
 				  const struct event *flow, int64_t ts_ns);
+/* Lends the origin that `age` others have followed, and sets the `key` and `id` of `flow` to its
+ * own. Returns NULL if it is no longer the latest of its flow. */
+const struct origin *origins_at(const struct origins *origins, const struct input *input,
+				uint32_t age, struct event *flow);
 void origins_free(struct origins *origins);
 
 /* Sorts and joins the input's blind spots; origins_join() needs that done. */

@@ -342,6 +342,8 @@ int pass_run(const struct plan *plan)
 
 	int r = take_all(&pass, expected);
 
+	if (plan->carry && plan->sink)
+		carry_origins(plan->carry, &pass.origins, replay->trace);
 	replay->end_ns = pass.end_ns;
 	pass_free(&pass);
 	return r;
