@@ -151,12 +151,32 @@ static int next(struct stream *stream, struct event *event)
 	return stamp(self, decoder, event, start);
 }
 
+/* Passes over spans that hold nothing but spans. A chunk's last record stays, so that the stream
+ * ends when it would have, and ties in the merge fall the same way. */
+static int skim(struct stream *stream, struct event *event)
+{
+	struct decoder *decoder = CONTAINER_OF(stream, struct chunk_stream, stream)->decoder;
+	struct wire_view view;
+	uint32_t depth = 0;
+
+	for (uint32_t at = decoder->at;
+	     !decoder->in_seam && wire_read(decoder->bytes + at, decoder->size - at, &view) &&
+	     (view.type == WIRE_BEGIN || (view.type == WIRE_END && depth));) {
+		depth += view.type == WIRE_BEGIN ? 1 : -1;
+		at += view.size;
+		if (!depth && at < decoder->size)
+			decoder->at = at;
+	}
+	return next(stream, event);
+}
+
 static int open_stream(struct stream *stream, uint64_t *repairs)
 {
 	struct chunk_stream *self = CONTAINER_OF(stream, struct chunk_stream, stream);
 	struct chunk_pool *pool = self->pool;
 
 	stream->close(stream);
+	stream->next = pool->file->input->is_skimmed ? skim : next;
 	if (!pool->span_sites)
 		pool->span_sites = mem_zero(pool->names.id_limit * sizeof(*pool->span_sites));
 	self->decoder = MEM_NEW(struct decoder);

@@ -133,10 +133,13 @@ static int fill_carry(const struct plan *plan)
 			       .offsets_ns = plan->offsets_ns,
 			       .carry = plan->carry,
 			       .fills_carry = true };
+	struct input *input = trial.trace->inputs.items[0];
 
 	carry_open(plan->carry);
+	input->is_skimmed = true;
 
-	int r = plan->replay->trace->inputs.items[0]->has_untold ? pass_run(&search) : 0;
+	int r = input->has_untold ? pass_run(&search) : 0;
+	input->is_skimmed = false;
 	carry_close(plan->carry);
 	return r;
 }
