@@ -88,7 +88,9 @@ static inline const struct chain *chain_at(const struct decoder *decoder, uint16
 					   struct chain *chain)
 {
 	_Static_assert(sizeof(*chain) == WIRE_CHAIN_SIZE, "it is copied from the record");
-	return at ? memcpy(chain, record_at(decoder, at).args, sizeof(*chain)) : NULL;
+	const char *bytes = at ? record_at(decoder, at).args : NULL;
+
+	return bytes ? memcpy(chain, bytes, sizeof(*chain)) : NULL;
 }
 
 static inline bool in_remnant(const struct decoder *decoder)

@@ -14,7 +14,8 @@ static uint64_t innermost_shown(const struct row *row)
 /* A chain's calls pass every filter of categories, and mean nothing without their spans. */
 static bool is_call_in_hidden_span(const struct row *row, const struct event *flow)
 {
-	return row->top && !row->depth && str_equal(flow->site->category, STR("weft"));
+	return row->top && !row->top->is_left_out && !row->depth &&
+	       str_equal(flow->site->category, STR("weft"));
 }
 
 /* The span or instant on `row` that a flow lies in, made if there is none. Returns its ordinal,
