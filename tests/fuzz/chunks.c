@@ -7,6 +7,7 @@
 
 #include "format/format.h"
 #include "trace/decode/snapshot_load.h"
+#include "trace/replay/carry.h"
 #include "trace/store/snapshot.h"
 
 #define NUMBERS_SIZE offsetof(struct wire_chunk, name)
@@ -59,14 +60,15 @@ static int snapshot_of(struct str input)
 	return fd;
 }
 
-static void write_as(struct trace *trace, const struct format *format)
+static void write_as(struct trace *trace, const struct format *format, struct carry *carry)
 {
 	int fd = memfd_create("output", 0);
 	struct writer *writer = writer_for_fd(fd, false);
 	struct sink *sink = format->new_sink(writer);
 	uint64_t size;
 
-	if (replay_run(trace, NULL, sink, NULL, NULL) < 0 || writer_commit(writer, &size) < 0)
+	if (replay_run(trace, &(struct filter){ .carry = carry }, sink, NULL, NULL) < 0 ||
+	    writer_commit(writer, &size) < 0)
 		abort();
 	sink->free(sink);
 	writer_free(writer);
@@ -83,8 +85,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	/* Or one client could spoil the dump for all. */
 	assert(r == 0);
-	write_as(trace, &format_json);
-	write_as(trace, &format_perfetto);
+	write_as(trace, &format_json, NULL);
+	write_as(trace, &format_perfetto, NULL);
+
+	/* As a file of a series, and then with what that leaves over. */
+	struct carry carry = { 0 };
+
+	trace->inputs.items[0]->is_cut = true;
+	write_as(trace, &format_json, &carry);
+	carry_advance(&carry);
+	trace_free(trace);
+	trace = trace_new();
+	if (snapshot_load(trace, snapshot_of((struct str){ (const char *)data, size })) < 0 ||
+	    carry_into(&carry, trace) < 0)
+		abort();
+	write_as(trace, &format_perfetto, NULL);
+	carry_free(&carry);
 	trace_free(trace);
 	return 0;
 }

@@ -1,5 +1,6 @@
 /* faults.c - serves a few requests, one of which is slow for a reason that the first argument
- * names: sleep, mutex, hog, fsync or loop. `threads` only runs a traced and an untraced thread. */
+ * names: sleep, mutex, hog, fsync or loop. `threads` only runs a traced and an untraced thread,
+ * and `lasting` a traced one that stays until the daemon has seen it. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -261,13 +262,32 @@ static void threads(void)
 	pthread_join(untraced, NULL);
 }
 
+/* A request has the daemon take in all that has happened, this thread's birth included. */
+static void *doze_until_seen(void *is_traced)
+{
+	doze(is_traced);
+	/* NOLINTNEXTLINE(cert-env33-c): a fixed command */
+	check(-(system("weft status >/dev/null") != 0));
+	return NULL;
+}
+
+static void lasting_thread(void)
+{
+	pthread_t traced;
+
+	pthread_create(&traced, NULL, doze_until_seen, "traced");
+	pthread_join(traced, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} modes[] = { { "sleep", fault_sleep }, { "mutex", fault_mutex }, { "hog", fault_hog },
-		      { "fsync", fault_fsync }, { "loop", fault_loop },	  { "threads", threads } };
+	} modes[] = { { "sleep", fault_sleep },	    { "mutex", fault_mutex },
+		      { "hog", fault_hog },	    { "fsync", fault_fsync },
+		      { "loop", fault_loop },	    { "threads", threads },
+		      { "lasting", lasting_thread } };
 
 	for (size_t i = 0; argc == 2 && i < sizeof(modes) / sizeof(*modes); i++) {
 		if (!strcmp(argv[1], modes[i].name)) {

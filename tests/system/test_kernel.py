@@ -108,7 +108,8 @@ def test_a_span_lies_within_the_time_that_its_thread_ran(weft):
 
 @pytest.mark.parametrize("outside", [[], ["--time", "--monotonic", "9000", "--boottime", "500"]])
 def test_threads_in_a_pid_namespace_join_their_spans(weft, outside):
-    inside = ["unshare", "--pid", "--fork", "faults", "threads"]
+    # Its number there is in /proc only while it lives, however long the daemon is kept waiting.
+    inside = ["unshare", "--pid", "--fork", "faults", "lasting"]
     weft.call("unshare", "--fork", *outside, "weft", "record", "-o", "out.db", "--", *inside)
     assert query(
         weft,

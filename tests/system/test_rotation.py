@@ -57,9 +57,8 @@ def test_every_arrow_is_in_the_file_in_which_it_arrives_and_leaves_the_right_rou
     assert sum(len(events(load_json(path), "f")) for path in files(weft)) == 200
     weft.run("convert", *files(weft), "-o", "merged.json")
     trace = load_json(weft.tmp / "merged.json")
-    rounds, replies = (
-        {span["args"]["n"]: span for span in events(trace, "X", name)} for name in ("round", "reply")
-    )
+    rounds = {span["args"]["n"]: span for span in events(trace, "X", "round")}
+    replies = {span["args"]["n"]: span for span in events(trace, "X", "reply")}
     starts = {start["id"]: start for start in events(trace, "s")}
     ends = sorted(events(trace, "f"), key=lambda end: end["ts"])
     assert len(ends) == 200
