@@ -6,12 +6,12 @@
 #include "format/perfetto/schema.h"
 
 #define DIRECT_SEQUENCES 256
-#define KNOWN_SITES ((size_t)1 << 17)
 
 /* A string or message that a sequence has interned. */
-struct entry {
-	struct str bytes;
-	enum level level; /* for the name of an event */
+struct __attribute__((packed)) entry {
+	uint32_t len;
+	uint8_t level; /* for the name of an event */
+	char bytes[];
 };
 
 /* The site that some iids of a sequence made. Iids are dense, so a table of these hardly misses. */
@@ -32,7 +32,8 @@ struct clock {
 struct read_sequence {
 	uint64_t id;
 	uint64_t generation; /* unique to this sequence since it was last cleared */
-	struct map entries;  /* by the tag in InternedData, and the iid */
+	struct buf entries;
+	struct map places; /* by the tag in InternedData, and the iid: 1 + where the entry is */
 	uint64_t default_clock_id;
 	struct clock *default_clock; /* or NULL until it is looked up */
 	struct node *default_node;   /* or NULL */
@@ -84,9 +85,10 @@ struct decoder {
 	struct read_sequence *direct[DIRECT_SEQUENCES];
 	struct map sequences;
 	uint64_t generations;
-	struct known_site *known_sites; /* KNOWN_SITES of them */
-	struct map clocks;		/* by id and, for a private clock, sequence */
-	uint64_t trace_clock_id;	/* 0 until the first snapshot */
+	struct known_site *known_sites;
+	size_t known_mask, site_misses;
+	struct map clocks;	 /* by id and, for a private clock, sequence */
+	uint64_t trace_clock_id; /* 0 until the first snapshot */
 
 	struct map nodes;
 	struct map threads;   /* the latest, by tid */
@@ -134,13 +136,24 @@ void decoder_snapshot(struct decoder *decoder, struct read_sequence *sequence, s
 bool decoder_time(struct decoder *decoder, struct packet *packet, uint64_t clock_id, uint64_t time);
 void decoder_free_sequences(struct decoder *decoder);
 
-/* The text or message of an interned entry; empty if there is none. */
+/* NULL if there is none. It lasts until the sequence interns more. */
+static inline const struct entry *sequence_entry(const struct read_sequence *sequence, uint32_t tag,
+						 uint64_t iid)
+{
+	uintptr_t place = (uintptr_t)map_get(&sequence->places, tag, iid);
+
+	return place ? (const struct entry *)(sequence->entries.data + place - 1) : NULL;
+}
+
+static inline struct str entry_bytes(const struct entry *entry)
+{
+	return entry ? (struct str){ entry->bytes, entry->len } : (struct str){ 0 };
+}
+
 static inline struct str sequence_lookup(const struct read_sequence *sequence, uint32_t tag,
 					 uint64_t iid)
 {
-	const struct entry *entry = map_get(&sequence->entries, tag, iid);
-
-	return entry ? entry->bytes : (struct str){ 0 };
+	return entry_bytes(sequence_entry(sequence, tag, iid));
 }
 
 /* read_tracks.c */

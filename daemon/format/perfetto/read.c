@@ -258,7 +258,7 @@ int perfetto_read(struct reader *reader, struct input *input)
 
 	decoder->input = input;
 	decoder->metadata = cJSON_CreateObject();
-	decoder->known_sites = mem_zero(KNOWN_SITES * sizeof(*decoder->known_sites));
+	decoder->known_sites = MEM_NEW(struct known_site);
 
 	int r = read_packets(decoder, reader);
 	if (r >= 0) {

@@ -3,6 +3,8 @@
 #include "format/perfetto/decoder.h"
 #include "trace/fields.h"
 
+#define KNOWN_SITES_MAX ((size_t)1 << 17)
+
 /* The fields of one TrackEvent that are not used as soon as they are met. */
 struct fields {
 	uint64_t type;
@@ -115,29 +117,47 @@ static const struct site *make_site(struct decoder *decoder, const struct packet
 				    const struct fields *fields, struct str message)
 {
 	const struct read_sequence *sequence = packet->sequence;
-	const struct entry *name = map_get(&sequence->entries, INTERNED_NAME, fields->name_iid);
+	const struct entry *name = sequence_entry(sequence, INTERNED_NAME, fields->name_iid);
 	const struct entry *place =
-		map_get(&sequence->entries, INTERNED_LOCATION, fields->location_iid);
-	struct str location = place ? place->bytes : pb_get_str(message, TE_LOCATION);
+		sequence_entry(sequence, INTERNED_LOCATION, fields->location_iid);
+	struct str location = place ? entry_bytes(place) : pb_get_str(message, TE_LOCATION);
 
 	if (fields->name_iid && !name)
 		decoder_malformed(decoder);
 	decoder->site = (struct site){
-		.name = name ? name->bytes : pb_get_str(message, TE_NAME),
+		.name = name ? entry_bytes(name) : pb_get_str(message, TE_NAME),
 		.category = join_categories(decoder, sequence, message),
-		.level = name ? name->level : packet_level(packet),
+		.level = name ? (enum level)name->level : packet_level(packet),
 		.file = pb_get_str(location, LOCATION_FILE),
 		.line = pb_get(location, LOCATION_LINE),
 	};
 	return trace_site(decoder->input->trace, &decoder->site);
 }
 
+static inline struct known_site *known_slot(const struct decoder *decoder, uint64_t generation,
+					    uint64_t name_iid)
+{
+	return &decoder->known_sites[(name_iid + generation * 1021) & decoder->known_mask];
+}
+
+static void remember_site(struct decoder *decoder, struct known_site known)
+{
+	size_t slots = decoder->known_mask + 1;
+
+	if (++decoder->site_misses > slots / 4 && slots < KNOWN_SITES_MAX) {
+		slots = MIN(16 * slots, KNOWN_SITES_MAX);
+		free(decoder->known_sites);
+		decoder->known_sites = mem_zero(slots * sizeof(known));
+		decoder->known_mask = slots - 1;
+	}
+	*known_slot(decoder, known.generation, known.name_iid) = known;
+}
+
 static inline const struct site *find_site(struct decoder *decoder, const struct packet *packet,
 					   const struct fields *fields, struct str message)
 {
 	uint64_t generation = packet->sequence->generation;
-	struct known_site *known =
-		&decoder->known_sites[(fields->name_iid + generation * 1021) % KNOWN_SITES];
+	const struct known_site *known = known_slot(decoder, generation, fields->name_iid);
 
 	if (LIKELY(!fields->spelled && known->generation == generation &&
 		   known->name_iid == fields->name_iid &&
@@ -150,8 +170,9 @@ static inline const struct site *find_site(struct decoder *decoder, const struct
 	if (site->index && !fields->spelled &&
 	    malformed == decoder->input->repairs[REPAIR_MALFORMED] &&
 	    (fields->name_iid | fields->category_iid | fields->location_iid) <= UINT32_MAX)
-		*known = (struct known_site){ site, generation, fields->name_iid,
-					      fields->category_iid, fields->location_iid };
+		remember_site(decoder,
+			      (struct known_site){ site, generation, fields->name_iid,
+						   fields->category_iid, fields->location_iid });
 	return site;
 }
 

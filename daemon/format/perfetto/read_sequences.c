@@ -25,7 +25,8 @@ static void free_values(struct map *map)
 
 void decoder_clear(struct decoder *decoder, struct read_sequence *sequence)
 {
-	free_values(&sequence->entries);
+	map_free(&sequence->places);
+	sequence->entries.len = 0;
 	decoder_defaults(decoder, sequence, (struct str){ 0 });
 	sequence->generation = ++decoder->generations;
 }
@@ -42,27 +43,22 @@ void decoder_defaults(struct decoder *decoder, struct read_sequence *sequence, s
 	buf_add(&sequence->event_defaults, event.text, event.len);
 }
 
-static void intern(struct map *entries, const struct packet *packet, uint64_t tag,
-		   struct str message, bool is_text)
+static void intern(const struct packet *packet, uint32_t tag, struct str message, bool is_text)
 {
+	struct read_sequence *sequence = packet->sequence;
 	uint64_t iid = pb_get(message, ENTRY_IID);
 	struct str bytes = is_text ? pb_get_str(message, ENTRY_TEXT) : message;
+	struct entry entry = { bytes.len, packet_level(packet) };
 
-	if (map_get(entries, tag, iid))
+	if (sequence_entry(sequence, tag, iid))
 		return;
-
-	struct entry *entry = mem_zero(sizeof(*entry) + bytes.len);
-	entry->bytes = (struct str){ (char *)(entry + 1), bytes.len };
-	if (bytes.len)
-		memcpy(entry + 1, bytes.text, bytes.len);
-	entry->level = packet_level(packet);
-	map_put(entries, tag, iid, entry);
+	map_put(&sequence->places, tag, iid, (void *)(sequence->entries.len + 1));
+	buf_add(&sequence->entries, &entry, sizeof(entry));
+	buf_add(&sequence->entries, bytes.text, bytes.len);
 }
 
 void decoder_intern(const struct packet *packet, struct str interned)
 {
-	struct map *entries = &packet->sequence->entries;
-
 	pb_for_each (field, interned) {
 		switch (field.tag) {
 		case INTERNED_CATEGORY:
@@ -71,13 +67,13 @@ void decoder_intern(const struct packet *packet, struct str interned)
 		case INTERNED_NOTE_TEXT:
 		case INTERNED_FUNCTION:
 		case INTERNED_PATH:
-			intern(entries, packet, field.tag, pb_str(&field), true);
+			intern(packet, field.tag, pb_str(&field), true);
 			break;
 		case INTERNED_LOCATION:
 		case INTERNED_FRAME:
 		case INTERNED_STACK:
 		case INTERNED_MAPPING:
-			intern(entries, packet, field.tag, pb_str(&field), false);
+			intern(packet, field.tag, pb_str(&field), false);
 			break;
 		default:
 			break;
@@ -184,7 +180,8 @@ void decoder_free_sequences(struct decoder *decoder)
 	map_for_each (entry, &decoder->sequences) {
 		struct read_sequence *sequence = entry->value;
 
-		free_values(&sequence->entries);
+		map_free(&sequence->places);
+		buf_free(&sequence->entries);
 		buf_free(&sequence->event_defaults);
 	}
 	free_values(&decoder->sequences);
