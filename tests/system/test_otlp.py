@@ -100,6 +100,14 @@ def test_a_chain_becomes_one_tree_across_processes(weft):
     assert "not a trace" in weft.run("convert", "out.otlp", "-o", "x.json", status=1).stderr
 
 
+def test_arrows_that_are_left_out_are_told(weft):
+    ends = [{"flow_out": True, **span("a", 1, 1)}, {"flow_in": True, **span("b", 3, 1)}]
+    write(weft, ends)
+    assert "arrows" not in weft.run("convert", "in.json", "-o", "out.otlp").stderr
+    write(weft, [{**end, "bind_id": 1} for end in ends])
+    assert "arrows are left out" in weft.run("convert", "in.json", "-o", "out.otlp").stderr
+
+
 class Collector(BaseHTTPRequestHandler):
     """Gives the server's `replies` in turn, and then success. None hangs up."""
 

@@ -279,7 +279,13 @@ static int on_start(struct sink *sink, const struct replay *replay)
 static int on_finish(struct sink *sink, const struct replay *replay)
 {
 	struct otlp *otlp = otlp_of(sink);
+	bool has_flows = false;
 
+	for (size_t i = 0; i < replay->trace->inputs.len; i++)
+		has_flows |= replay->trace->inputs.items[i]->has_flows;
+	if (has_flows)
+		trace_note(replay->trace,
+			   "arrows are left out of OTLP; only chains give spans their parents");
 	if (otlp->left_out)
 		trace_note(replay->trace,
 			   "OTLP traces have no place for counters or kernel events: %s left out",
