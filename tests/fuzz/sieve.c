@@ -75,9 +75,9 @@ static void play_store(struct store *store)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct str rest = { (const char *)data, size }, table = take_piece(&rest);
-	struct tap_request capture = {
-		GATE_EVERYONE, { true, LEVEL_DEBUG, "-*b*" }, 0, choose_all
-	};
+	struct tap_request capture = { GATE_EVERYONE,
+				       { true, LEVEL_DEBUG, "-*b*" },
+				       .chooses = choose_all };
 	struct store *store;
 	struct tap *tap;
 	int overflow;
