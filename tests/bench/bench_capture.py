@@ -10,7 +10,7 @@ from live import Lttng, check_count, weftd
 from run import Bench
 
 SECONDS = 5
-MARGIN = 2.1  # the pace, in LTTng's rates: the program's own start must not fail the target
+MARGIN = 2.5  # the pace, in LTTng's rates: it shows by how much the target is met
 USUAL_RATE = 20e6
 LAG_S = 1.5  # a recorder that needs longer than this to finish was not keeping up
 
