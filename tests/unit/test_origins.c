@@ -1,19 +1,21 @@
 #include "trace/replay/origins.h"
 #include "unit.h"
 
+static struct track track;
 static struct source source;
 static struct origins origins;
 
 static void put(uint64_t id, uint64_t ordinal)
 {
-	origins_add(&origins, &source.input, &(struct event){ .id = id }, false)->ordinal = ordinal;
+	origins_add(&origins, &source.input, &(struct event){ .track = &track, .id = id }, false)
+		->ordinal = ordinal;
 }
 
 /* Returns the origin's ordinal, or 0. */
 static uint64_t join(uint64_t id)
 {
-	const struct origin *origin =
-		origins_join(&origins, &source.input, 0, &(struct event){ .id = id }, 0);
+	const struct origin *origin = origins_join(&origins, &source.input, 0,
+						   &(struct event){ .track = &track, .id = id }, 0);
 
 	return origin ? origin->ordinal : 0;
 }
