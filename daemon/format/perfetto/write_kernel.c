@@ -24,6 +24,7 @@ struct bundle {
 struct kernel_encoder {
 	ARRAY(struct bundle *) bundles;
 	struct map by_cpu;
+	struct bundle *latest; /* most events follow another on their CPU */
 	bool sampling;
 	struct intern modules, functions, frames, stacks;
 	struct buf stack;
@@ -97,7 +98,9 @@ static void add_wakeup(struct buf *out, const struct event *event)
 static void write_scheduling(struct encoder *encoder, const struct event *event)
 {
 	struct kernel_encoder *kernel = encoder->kernel;
-	struct bundle *bundle = map_get(&kernel->by_cpu, event->cpu, 0);
+	struct bundle *bundle = kernel->latest && kernel->latest->cpu == event->cpu
+					? kernel->latest
+					: map_get(&kernel->by_cpu, event->cpu, 0);
 
 	if (!bundle) {
 		bundle = MEM_NEW(struct bundle);
@@ -105,6 +108,7 @@ static void write_scheduling(struct encoder *encoder, const struct event *event)
 		map_put(&kernel->by_cpu, event->cpu, 0, bundle);
 		ARRAY_PUSH(kernel->bundles, bundle);
 	}
+	kernel->latest = bundle;
 	encoder_row(encoder, event->other);
 	if (event->kind == EVENT_WAKEUP) {
 		add_wakeup(&bundle->wakeups, event);
