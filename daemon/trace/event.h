@@ -154,7 +154,8 @@ enum event_flag {
 		1 << 9, /* from one that `is_cut`: they do, and it is open at the cut */
 	EVENT_CARRIED =
 		1 << 10, /* an earlier file has counted it; an OUT is shown only if joined */
-	EVENT_MATCHED = 1 << 11, /* with that: an IN has joined this OUT there */
+	EVENT_MATCHED = 1 << 11,  /* with that: an IN has joined this OUT there */
+	EVENT_DOUBTFUL = 1 << 12, /* from a snapshot: this ASYNC_BEGIN's end may be overwritten */
 };
 
 /* An event and all that it points to, but for tracks and indexed sites, lasts for one call. */

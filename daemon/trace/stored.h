@@ -6,7 +6,7 @@
 
 #include "trace/event.h"
 
-#define STORED_VERSION 4
+#define STORED_VERSION 5
 
 enum stored_kind {
 	STORED_NONE,
@@ -15,12 +15,19 @@ enum stored_kind {
 	STORED_HITS,	/* ... a 64-bit sum for each of a process's hotness counters */
 	STORED_USER,	/* no body: the counts of a user's processes that are wholly gone */
 	STORED_WINDOW,	/* the last item of a snapshot; the body is its clock points */
+	STORED_OPEN, /* in a snapshot, the spots of the async begins that a process has not ended;
+		      * only if it may end them on other threads */
 	STORED_KINDS
 };
 
 /* The `sequence` of a chunk, in a snapshot only, that repeats the begin of a span whose own chunk
  * is not there. Its record is no part of its thread's run, and counts as no event. */
 #define STORED_REMNANT 0
+
+/* Where a record is, among its process's chunks. */
+struct stored_spot {
+	uint64_t sequence, at;
+};
 
 struct stored_chunk {
 	struct wire_chunk wire;
@@ -48,6 +55,7 @@ struct stored_process {
 	uint64_t was_sifted; /* some of its chunks may be stored as sifted copies */
 	uint64_t
 		passed_over; /* the sequence of the last chunk to be counted without being stored */
+	uint64_t halves_thread; /* 1 + the only one to have written halves; 0; or HALVES_THREADED */
 	uint32_t uid;
 	int32_t pid, inner_pid, parent_pid;
 	char name[WIRE_LABEL_SIZE];

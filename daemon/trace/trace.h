@@ -35,7 +35,8 @@ struct input {
 	bool is_cut;	 /* a snapshot that the next one follows on from */
 	bool has_untold; /* it may have events that are EVENT_UNTOLD */
 	bool is_skimmed; /* only those are wanted for now, so its streams may pass over others */
-	bool has_flows;	 /* set by input_add(); a stream's owner sets it itself */
+	int64_t doubtful_ns;  /* no begin from then on is EVENT_DOUBTFUL; 0 if none is */
+	bool has_flows;	      /* set by input_add(); a stream's owner sets it itself */
 	struct counts counts; /* of all its processes, those that left no event included */
 	uint64_t filtered;    /* events that were left out when the file was written */
 	uint64_t repairs[REPAIR_COUNT]; /* made while loading; a replay counts its own */

@@ -438,6 +438,20 @@ def test_an_async_span_keeps_its_start_and_arguments_across_wraps(weft):
     assert weft.status()["events"]["emitted"] == 600005
 
 
+def test_an_async_span_whose_end_was_overwritten_is_not_shown_as_stuck(weft):
+    weft.daemon("--buffer", "1M")
+    program = Puppet(weft.spawn("incidents")).do("open 1", "open 2", "open 3", "&close 1")
+    weft.status()
+    program.do("&spans 200000", "&close 3")
+    weft.run("dump", "-o", "out.db")
+    marks = """select s.dur > 0, group_concat(a.key) from slice s
+        left join arg a on a.slice_id = s.id and a.key != 'url'
+        where s.name = 'fetch' group by s.id order by s.ts"""
+
+    rows = weft.run("query", "out.db", marks).stdout.splitlines()[1:]
+    assert [row.split() for row in rows] == [["0", "truncated"], ["1", "finished"], ["1"]]
+
+
 def test_a_capture_holds_a_hang_from_before_a_restart_whose_pool_was_not_fetched(weft):
     daemon = weft.daemon()
     Puppet(weft.spawn("puppet")).do("begin stuck", "close_all")

@@ -56,10 +56,17 @@ static bool decode(struct chunk_stream *self, struct decoder *decoder, const str
 	describe(self, name, view, event);
 	if ((decoder->scratch.options.has_time || in_remnant(decoder)) != self->timed)
 		return false;
-	if (points_interpret(self->pool, name, view, &decoder->scratch, event))
-		return true;
-	decoder->repairs[REPAIR_MALFORMED]++;
-	return false;
+
+	bool is_early = event->ts_ns < self->pool->doubtful_ns;
+	if (!points_interpret(self->pool, name, view, &decoder->scratch, event)) {
+		decoder->repairs[REPAIR_MALFORMED]++;
+		return false;
+	}
+	if (UNLIKELY(is_early) && event->kind == EVENT_ASYNC_BEGIN && !in_remnant(decoder) &&
+	    !map_get(&self->pool->still_open, decoder->head->chunk.wire.sequence,
+		     decoder->at - view->size))
+		event->flags |= EVENT_DOUBTFUL;
+	return true;
 }
 
 static __attribute__((noinline)) int next_of_any_kind(struct chunk_stream *self,
@@ -239,6 +246,7 @@ void chunk_file_release(struct chunk_file *file)
 	for (size_t i = 0; i < file->pools.len; i++) {
 		names_free(&file->pools.items[i]->names);
 		free(file->pools.items[i]->span_sites);
+		map_free(&file->pools.items[i]->still_open);
 		free(file->pools.items[i]);
 	}
 	free(file->pools.items);

@@ -3,6 +3,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include "base/map.h"
 #include "trace/clock.h"
 #include "trace/names.h"
 #include "trace/trace.h"
@@ -22,6 +23,9 @@ struct chunk_pool {
 	struct names names;
 	const struct site **span_sites; /* by id, once met: two loads nearer than in `names` */
 	int64_t monotonic_offset_ns;
+	/* An async begin from before this time is doubtful, unless its spot is in the map. */
+	int64_t doubtful_ns;
+	struct map still_open;
 };
 
 /* Where a STORED_CHUNK starts in the file, and how long its body is. */

@@ -27,6 +27,13 @@ static int compare_processes(const void *left, const void *right)
 				      : ORDER(a->names.offset, b->names.offset);
 }
 
+static int compare_opens(const void *left, const void *right)
+{
+	const struct indexed_open *a = left, *b = right;
+
+	return ORDER(a->source, b->source);
+}
+
 static int read_window(struct snapshot_index *index, int fd, const struct stored *head,
 		       struct chunk_place body, struct clock_table *clock)
 {
@@ -55,6 +62,8 @@ static void add(struct snapshot_index *index, const struct stored *head, off_t o
 			   (struct indexed_process){ head->source, head->process, body });
 	else if (head->kind == STORED_HITS && index->processes.len)
 		index->processes.items[index->processes.len - 1].hits = body;
+	else if (head->kind == STORED_OPEN)
+		ARRAY_PUSH(index->opens, (struct indexed_open){ head->source, body });
 	else
 		counts_add(&index->gone, stored_counts(head));
 }
@@ -87,6 +96,9 @@ int snapshot_index_read(struct snapshot_index *index, int fd, struct clock_table
 	if (index->processes.len)
 		qsort(index->processes.items, index->processes.len, sizeof(*index->processes.items),
 		      compare_processes);
+	if (index->opens.len)
+		qsort(index->opens.items, index->opens.len, sizeof(*index->opens.items),
+		      compare_opens);
 	return read_window(index, fd, &head, body, clock);
 }
 
@@ -94,6 +106,7 @@ void snapshot_index_free(struct snapshot_index *index)
 {
 	free(index->chunks.items);
 	free(index->processes.items);
+	free(index->opens.items);
 }
 
 int snapshot_read_names(int fd, const struct indexed_process *process, struct names *names)
@@ -102,5 +115,28 @@ int snapshot_read_names(int fd, const struct indexed_process *process, struct na
 	int r = file_read_at(fd, bytes, process->names.size, process->names.offset);
 
 	names_parse(names, bytes, r < 0 ? 0 : process->names.size);
+	return r;
+}
+
+int snapshot_read_open(const struct snapshot_index *index, const struct indexed_process *process,
+		       struct chunk_pool *pool)
+{
+	const struct indexed_open *open =
+		index->opens.len
+			? bsearch(&(struct indexed_open){ process->source }, index->opens.items,
+				  index->opens.len, sizeof(*open), compare_opens)
+			: NULL;
+
+	if (!open)
+		return 0;
+
+	struct stored_spot *spots = mem_zero(open->spots.size);
+	int r = file_read_at(pool->file->fd, spots, open->spots.size, open->spots.offset);
+
+	for (size_t i = 0; i < open->spots.size / sizeof(*spots); i++)
+		map_put(&pool->still_open, spots[i].sequence, spots[i].at, pool);
+	free(spots);
+	pool->doubtful_ns = process->head.evicted_ns;
+	pool->file->input->doubtful_ns = MAX(pool->file->input->doubtful_ns, pool->doubtful_ns);
 	return r;
 }

@@ -15,9 +15,15 @@ struct indexed_process {
 	struct chunk_place names, hits; /* of their bodies */
 };
 
+struct indexed_open {
+	uint64_t source;
+	struct chunk_place spots;
+};
+
 struct snapshot_index {
 	ARRAY(struct indexed_chunk) chunks;	 /* by source, then thread, then sequence */
 	ARRAY(struct indexed_process) processes; /* by source: in the order in which they came */
+	ARRAY(struct indexed_open) opens;	 /* by source */
 	struct counts gone;			 /* of processes that were wholly overwritten */
 	int64_t end_ns;
 };
@@ -28,3 +34,6 @@ int snapshot_index_read(struct snapshot_index *index, int fd, struct clock_table
 void snapshot_index_free(struct snapshot_index *index);
 
 int snapshot_read_names(int fd, const struct indexed_process *process, struct names *names);
+/* Fills in what the pool says of doubtful begins. */
+int snapshot_read_open(const struct snapshot_index *index, const struct indexed_process *process,
+		       struct chunk_pool *pool);

@@ -313,6 +313,8 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 		if (name->entry.kind == WIRE_KIND_METADATA)
 			metadata_add(&loader->metadata, name, indexed->head.uid);
 	}
+	if (r == 0)
+		r = snapshot_read_open(&loader->index, indexed, pool);
 	loader->gaps.len = 0;
 	while (r == 0 && loader->next_chunk < loader->index.chunks.len &&
 	       loader->index.chunks.items[loader->next_chunk].source <= indexed->source)

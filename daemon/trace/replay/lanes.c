@@ -127,6 +127,9 @@ void lanes_begin_async(struct pass *pass, struct row *row, const struct event *e
 		begin.other = event->track;
 	lead_to(pass, row, lane);
 	spans_begin(pass, lane, &begin);
+	if (UNLIKELY(event->flags & EVENT_DOUBTFUL) && doubts_is_endless(pass->plan.doubts, event))
+		spans_end(pass, lane,
+			  &(struct event){ .kind = EVENT_END, .flags = EVENT_TRUNCATED });
 }
 
 void lanes_end_async(struct pass *pass, struct row *row, const struct event *event)

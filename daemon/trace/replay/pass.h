@@ -10,6 +10,7 @@
 #pragma once
 #include "trace/heap.h"
 #include "trace/replay/carry.h"
+#include "trace/replay/doubts.h"
 #include "trace/replay/foresight.h"
 #include "trace/replay/merge.h"
 #include "trace/replay/origins.h"
@@ -119,6 +120,7 @@ struct plan {
 	struct selection *selection;
 	const int64_t *offsets_ns; /* by input */
 	struct sink *sink;	   /* NULL in a first pass */
+	const struct doubts *doubts;
 	struct foresight *foresight;
 	struct carry *carry;
 	bool fills_carry;	     /* instead of leaving out what is in it */

@@ -131,6 +131,7 @@ static int fill_carry(const struct plan *plan)
 	struct plan search = { .replay = &trial,
 			       .selection = plan->selection,
 			       .offsets_ns = plan->offsets_ns,
+			       .doubts = plan->doubts,
 			       .carry = plan->carry,
 			       .fills_carry = true };
 	struct input *input = trial.trace->inputs.items[0];
@@ -171,10 +172,12 @@ int replay_run(struct trace *trace, const struct filter *filter, struct sink *si
 	struct replay replay = { .trace = trace };
 	struct selection selection;
 	struct foresight foresight;
+	struct doubts doubts = { 0 };
 	struct plan plan = { .replay = &replay,
 			     .selection = &selection,
 			     .offsets_ns = offsets_ns,
 			     .sink = sink,
+			     .doubts = &doubts,
 			     .with_ends = sink->needs_ends,
 			     .progress = progress,
 			     .share = 1 };
@@ -194,6 +197,8 @@ int replay_run(struct trace *trace, const struct filter *filter, struct sink *si
 
 	int r = find_start(&replay, offsets_ns);
 
+	if (!r)
+		r = doubts_find(&doubts, trace, offsets_ns);
 	plan.carry = filter->carry;
 	if (!r && plan.carry)
 		r = fill_carry(&plan);
@@ -203,6 +208,7 @@ int replay_run(struct trace *trace, const struct filter *filter, struct sink *si
 		*result = replay;
 	if (plan.foresight)
 		foresight_free(&foresight);
+	doubts_free(&doubts);
 	selection_free(&selection);
 	free(offsets_ns);
 	return r;

@@ -214,7 +214,7 @@ void halves_find(struct halves *halves, uint64_t long_ticks)
 			take_plain(halves, &pass, buckets);
 	}
 
-	uint64_t *writer = &halves->source->halves_thread,
+	uint64_t *writer = &halves->source->process->halves_thread,
 		 own = 1 + (uint64_t)halves->chunk->thread;
 	if (pass.len && *writer != own)
 		*writer = *writer ? HALVES_THREADED : own;

@@ -39,7 +39,7 @@ static inline bool halves_include(unsigned kind)
 
 static inline bool halves_are_threaded(const struct source *source)
 {
-	return source->halves_thread == HALVES_THREADED;
+	return source->process->halves_thread == HALVES_THREADED;
 }
 
 /* Reads the records from `from` on. A pair that lasts `long_ticks` or more is left over too.

@@ -6,20 +6,15 @@
 
 #define SAME_ID_MAX 64
 
-/* Where a record is in the store. */
-struct spot {
-	uint64_t sequence;
-	uint32_t at;
-};
-
 /* A begin, or an end that has come before its begin. */
 struct waiter {
 	struct list link;
 	struct waiter *next; /* with the same key */
 	uint64_t key, pair;
 	int64_t ts_ns, taken_ns;
-	struct spot spot;
-	struct spot end; /* of a span that ended when only its remnant was left; else zeros */
+	struct stored_spot spot;
+	struct stored_spot
+		end; /* of a span that ended when only its remnant was left; else zeros */
 	uint32_t id;
 	uint32_t size; /* of the remnant; 0 for an end */
 	char remnant[];
@@ -92,7 +87,7 @@ void pending_free(struct pending **pending)
 }
 
 /* With `pin`, is it also in that snapshot? */
-static bool is_stored(const struct pending *pending, struct spot spot, uint64_t pin)
+static bool is_stored(const struct pending *pending, struct stored_spot spot, uint64_t pin)
 {
 	const struct source *source = pending->source;
 	const struct item *item =
@@ -190,7 +185,7 @@ static void take(struct pending *pending, const struct halves *halves, const str
 {
 	bool has_room = pending->len < PENDING_MAX && pending->taken < PENDING_PER_SECOND &&
 			*pending->account < PENDING_BYTES;
-	struct spot spot = { halves->chunk->sequence, half->at };
+	struct stored_spot spot = { halves->chunk->sequence, half->at };
 	struct wire_view view = { 0 };
 	unsigned others = 0;
 
@@ -287,4 +282,13 @@ void pending_write(const struct pending *pending, uint64_t pin, struct buf *out)
 		if (!(pin && is_stored(pending, waiter->spot, pin)) &&
 		    (!waiter->end.sequence || (pin && is_stored(pending, waiter->end, pin))))
 			buf_add(out, waiter->remnant, waiter->size);
+}
+
+void pending_write_open(const struct pending *pending, struct buf *out)
+{
+	if (!pending)
+		return;
+	list_for_each (struct waiter, waiter, &pending->all, link)
+		if (waiter->size && !waiter->end.sequence)
+			buf_add(out, &waiter->spot, sizeof(waiter->spot));
 }

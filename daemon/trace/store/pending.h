@@ -30,3 +30,5 @@ struct pending *pending_copy(const struct pending *pending, int64_t *account,
 /* Appends the remnants that a snapshot needs, as stored items. It has the store's open chunks and
  * those with its `pin`; or with 0, none. */
 void pending_write(const struct pending *pending, uint64_t pin, struct buf *out);
+/* Appends the stored_spot of each begin that has not ended. */
+void pending_write_open(const struct pending *pending, struct buf *out);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "trace/store/pending.h"
 #include "trace/store/snapshot_file.h"
 
 /* Disk kept ahead of a following snapshot, so that a full one still has room for the names. */
@@ -97,6 +98,18 @@ static bool is_surplus(struct tally *tally, uint32_t newest)
 	return tally->all > newest && tally->all - ++tally->passed >= MAX(newest / 4, 1);
 }
 
+/* Tells the begins that are stuck from those whose ends were in chunks that are gone. */
+static void put_open(struct snapshot *snapshot, const struct source *source)
+{
+	struct buf spots = { 0 };
+
+	pending_write_open(source->pending, &spots);
+	snapshot_file_put(&snapshot->file,
+			  &(struct stored){ STORED_OPEN, source->names.head->source, spots.len },
+			  spots.data);
+	buf_free(&spots);
+}
+
 /* Also writes the remnants of the chunks that are gone or left out. Returns the process's head,
  * with the latter counted in it. */
 static struct stored pin_sealed(struct snapshot *snapshot, struct source *source)
@@ -129,6 +142,9 @@ static struct stored pin_sealed(struct snapshot *snapshot, struct source *source
 		free(entry->value);
 	map_free(&tallies);
 	snapshot_file_put_pending(&snapshot->file, source->pending, snapshot->pin);
+	if (head.process.evicted_ns && (halves_are_threaded(source) ||
+					(head.process.passed_over && head.process.halves_thread)))
+		put_open(snapshot, source);
 	return head;
 }
 

@@ -43,8 +43,6 @@ struct source {
 	struct share share;
 	struct glossary glossary;
 	struct pending *pending; /* or NULL */
-	uint64_t halves_thread;	 /* 1 + the only thread to have written halves; or 0, or
-				    HALVES_THREADED */
 	bool names_refused;
 	int64_t flooded_ns;		/* when it last had many chunks waiting */
 	uint64_t received;		/* events, kept or not, since the daemon started */
