@@ -23,7 +23,7 @@ struct source {
 	bool ended;
 	int error;
 	struct buf window; /* `reader.data` is its tail */
-	uint64_t file_bytes, file_read;
+	uint64_t file_read;
 	struct progress *progress;
 	char *failure;
 
@@ -38,6 +38,13 @@ static struct source *source_of(const struct reader *reader)
 	return CONTAINER_OF(reader, struct source, reader);
 }
 
+int reader_report(struct reader *reader, double done)
+{
+	struct progress *progress = source_of(reader)->progress;
+
+	return progress ? progress->report(progress, MAX(0, MIN(done, 1))) : 0;
+}
+
 /* Appends one read to `out`. Returns its size, 0 at the end, or -errno. */
 static int read_block(struct source *source, struct buf *out)
 {
@@ -48,12 +55,9 @@ static int read_block(struct source *source, struct buf *out)
 		return -errno;
 	out->len += size;
 	source->file_read += size;
-	if (!source->progress)
-		return (int)size;
 
-	double done =
-		source->file_bytes ? (double)source->file_read / (double)source->file_bytes : 0;
-	int r = source->progress->report(source->progress, MIN(done, 1));
+	double whole = (double)source->reader.file_bytes;
+	int r = reader_report(&source->reader, whole ? (double)source->file_read / whole : 0);
 	return r < 0 ? r : (int)size;
 }
 
@@ -135,6 +139,7 @@ static int start_inflating(struct source *source)
 	source->reader.data = (struct str){ 0 };
 	source->zlib.next_in = (const Bytef *)source->packed.data;
 	source->zlib.avail_in = source->packed.len;
+	source->reader.path = NULL;
 	source->compressed = true;
 	return inflateInit2(&source->zlib, GZIP_OR_ZLIB) == Z_OK ? 0 : -ENOMEM;
 }
@@ -156,7 +161,10 @@ static int start(struct source *source, const char *path)
 					    : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
 	if (source->fd < 0 || fstat(source->fd, &status) < 0)
 		return -errno;
-	source->file_bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
+	if (S_ISREG(status.st_mode)) {
+		source->reader.file_bytes = status.st_size;
+		source->reader.path = strcmp(path, "-") != 0 ? path : "/dev/stdin";
+	}
 
 	int r = reader_fill(&source->reader, 2);
 	return r > 0 && is_compressed(source->reader.data) ? start_inflating(source) : r;

@@ -9,6 +9,9 @@ struct reader {
 	uint64_t offset; /* of `data`, in the decompressed bytes */
 	bool cut_short;	 /* the compressed stream ended early */
 	const char *name;
+	/* For a library that opens the file itself. NULL for a pipe or a compressed file. */
+	const char *path;
+	uint64_t file_bytes; /* 0 for a pipe */
 };
 
 int reader_open(struct reader **out, const char *path, struct progress *progress);
@@ -24,6 +27,9 @@ static inline void reader_skip(struct reader *reader, size_t size)
 	reader->data = (struct str){ reader->data.text + size, reader->data.len - size };
 	reader->offset += size;
 }
+
+/* For a format that reads by `path`: how far it is, from 0 to 1. Returns 0 or -errno. */
+int reader_report(struct reader *reader, double done);
 
 /* Keeps the cause, with its line or offset, for the user. Returns -EBADMSG. */
 PRINTF(2, 3) int reader_fail(struct reader *reader, const char *format, ...);

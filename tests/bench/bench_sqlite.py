@@ -1,5 +1,6 @@
-"""Text in, SQLite out: rows a second beside Python's sqlite3 module, and bounded memory."""
+"""Text in, SQLite out and back: rows a second beside Python's sqlite3 module, and bounded memory."""
 
+import json
 import sqlite3
 import time
 from contextlib import closing
@@ -41,6 +42,15 @@ def python_rows_per_s(bench: Bench) -> float:
         return len(rows) / (time.perf_counter() - start)
 
 
+def read_back(bench: Bench, name: str, written_s: float) -> None:
+    cost = bench.best_of(3, "weft", "report", "out.db", "--json")
+    assert json.loads(cost.stdout)["totals"]["spans"] == SPANS
+    note = f"{SPANS / cost.wall_s / 1e6:.1f} M spans/s, with a report"
+    ratio = cost.wall_s / written_s
+    bench.record(f"{name}, read against written", ratio, "x", at_most=2, note=note)
+    bench.record(f"{name}, read, peak memory", cost.peak_mib, "MiB", at_most=256)
+
+
 def convert(bench: Bench, name: str, args: str) -> float:
     write_text(bench.tmp / "in.txt", SPANS, args)
     bench.run("weft", "convert", "in.txt", "-o", "in.pftrace")
@@ -50,6 +60,7 @@ def convert(bench: Bench, name: str, args: str) -> float:
     rows = count(bench, "select " + " + ".join(f"(select count(*) from {t})" for t in tables))
     bench.record(name, rows / cost.wall_s / 1e6, "M rows/s", at_least=1, note="reading included")
     bench.record(f"{name}, peak memory", cost.peak_mib, "MiB", at_most=256)
+    read_back(bench, name, cost.wall_s)
     return rows / cost.wall_s
 
 

@@ -49,7 +49,7 @@ def test_every_command_picks_processes_by_pid_or_name_alike(weft):
     runs = listed("counters", "--top", 0)["hotness_counters.v1"]
     assert {int(run["pid"]) for run in runs if run["counters"]} == set(pids[:2])
     weft.run("dump", "-o", "all.db")
-    rows = weft.run("query", "all.db", "--process", "cache", "select pid from slice", status=None)
+    rows = weft.run("query", "all.db", "--process", "cache", "select pid from slice")
     assert str(pids[0]) not in rows.stdout
     assert "no such process" in weft.run("ps", "--process", "nothing", status=1).stderr
 

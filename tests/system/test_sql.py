@@ -181,7 +181,6 @@ def test_query_explains_mistakes_and_changes_no_database(weft):
     for status, message, *arguments in [
         (1, "no such column: nme", "absent.json", "select nme from slice"),
         (1, "would change the trace", "out.db", "delete from callstack"),
-        (2, "WHERE", "out.db", "--pid", 10, "select 1"),
         (2, "give the SQL last", "select 1", "out.db"),
         (2, "give the SQL last", "out.db"),
     ]:

@@ -296,8 +296,23 @@ struct trace *sample_read(struct str bytes, const struct format *format)
 {
 	struct trace *trace = trace_new();
 	struct reader *reader = reader_for_bytes(bytes);
+	char path[] = "/tmp/weft-sample-XXXXXX";
 
-	must(format->read(reader, trace_add_input(trace, STR("copy"))));
+	if (format->needs_path) {
+		int fd = mkstemp(path);
+
+		must(file_write(fd, bytes.text, bytes.len));
+		close(fd);
+		reader->path = path;
+		reader->file_bytes = bytes.len;
+	}
+
+	int r = format->read(reader, trace_add_input(trace, STR("copy")));
+	if (format->needs_path)
+		unlink(path);
+	if (reader_failure(reader))
+		fprintf(stderr, "%s\n", reader_failure(reader));
+	must(r);
 	reader_free(reader);
 	return trace;
 }

@@ -10,11 +10,14 @@
 struct subject {
 	const struct format *format;
 	bool exact; /* it keeps the types of numbers, and the order of a track's ties */
+	bool whole; /* it has one record for a span, so a begin has what its end brought */
 	bool stacks;
 };
 
 static const struct subject perfetto = { &format_perfetto, .exact = true, .stacks = true };
-static const struct subject json = { &format_json };
+static const struct subject json = { &format_json, .whole = true };
+static const struct subject sqlite = { &format_sqlite, .exact = true, .whole = true,
+				       .stacks = true };
 
 struct transcript {
 	struct sink sink;
@@ -135,7 +138,7 @@ static int compare_lines(const void *a, const void *b)
 static struct transcript transcribe(struct trace *trace, const struct subject *subject)
 {
 	struct transcript transcript = {
-		.sink = { .needs_ends = !subject->exact,
+		.sink = { .needs_ends = subject->whole,
 			  .needs_flows = true,
 			  .start = on_start,
 			  .event = on_event,
@@ -211,6 +214,13 @@ START_TEST(json_reads_back_the_same)
 }
 END_TEST
 
+START_TEST(sqlite_reads_back_the_same)
+{
+	check_small_traces(&sqlite);
+	check_round_trip(&sqlite, 2, (struct sample_shape){ 20000, 3, 4000, true });
+}
+END_TEST
+
 START_TEST(a_perfetto_file_cut_anywhere_yields_its_start_and_says_so)
 {
 	struct trace *original = sample_trace(1, (struct sample_shape){ 40, 2, 4, true, true });
@@ -267,4 +277,4 @@ END_TEST
 UNIT_SUITE(roundtrip, no_text_of_a_user_is_where_perfetto_guesses_the_format,
 	   perfetto_reads_back_the_same,
 	   perfetto_reads_back_the_same_when_tracks_compete_for_sequences, json_reads_back_the_same,
-	   a_perfetto_file_cut_anywhere_yields_its_start_and_says_so)
+	   sqlite_reads_back_the_same, a_perfetto_file_cut_anywhere_yields_its_start_and_says_so)

@@ -18,8 +18,7 @@ static bool as_json;
 /* A pipe is never looked into, because that would use up its first bytes. */
 static bool is_database(const char *path)
 {
-	static const char magic[] = "SQLite format 3";
-	char head[sizeof(magic)];
+	char head[SQLITE_MAGIC_BYTES];
 	struct stat status;
 
 	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
@@ -27,7 +26,7 @@ static bool is_database(const char *path)
 
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	bool found = fd >= 0 && file_read_at(fd, head, sizeof(head), 0) >= 0 &&
-		     !memcmp(head, magic, sizeof(magic));
+		     sqlite_recognises((struct str){ head, sizeof(head) });
 	file_close(&fd);
 	return found;
 }
@@ -69,13 +68,6 @@ static int run_sql(sqlite3 *db, const char *sql)
 
 static int open_database(sqlite3 **db, const char *path)
 {
-	if (load_is_filtered()) {
-		log_error("%s is already a database, which filter options do not apply to (use a "
-			  "WHERE clause)",
-			  path);
-		return EXIT_USAGE;
-	}
-
 	int r = sqlite_open(db, path, SQLITE_OPEN_READONLY);
 	if (r < 0)
 		log_error("cannot open %s: %s", path, strerror(-r));
@@ -139,7 +131,7 @@ static int run(int count, char **operands)
 		return EXIT_USAGE;
 	}
 
-	int status = count == 1 && is_database(operands[0])
+	int status = count == 1 && !load_is_filtered() && is_database(operands[0])
 			     ? open_database(&db, operands[0])
 			     : build_database(&db, sql, count, operands);
 	if (!status)
@@ -160,7 +152,7 @@ const struct command command_query = {
 		.operands = "[FILE...] SQL",
 		.summary = "ask a trace a question in SQL",
 		.details =
-			"FILE is a trace in any format, or a .db file; without one, it is the daemon's\n"
+			"FILE is a trace in any format; without one, it is the daemon's\n"
 			"buffer. Rows are aligned on a terminal and tab-separated elsewhere. Times are ns.\n\n"
 			"  slice(id, ts, dur, name, category, depth, parent_id, pid, tid, track_id)\n"
 			"  arg(slice_id, key, value)\n"

@@ -1,27 +1,13 @@
 /* read_values.c - annotations as arguments, and metadata. */
 #include <math.h>
-#include <yajl/yajl_parse.h>
 
 #include "base/json.h"
+#include "format/json_text.h"
 #include "format/perfetto/decoder.h"
 
 #define NESTING_MAX 64
 #define NESTED_DICTIONARY 1
 #define NESTED_ARRAY 2
-
-/* cJSON accepts more than JSON, and what is kept as JSON is written out again as it is. */
-static bool is_json(struct str text)
-{
-	yajl_handle parser = yajl_alloc(NULL, NULL, NULL);
-	bool valid =
-		text.len && !memchr(text.text, '\v', text.len) &&
-		!memchr(text.text, '\f', text.len) &&
-		yajl_parse(parser, (const unsigned char *)text.text, text.len) == yajl_status_ok &&
-		yajl_complete_parse(parser) == yajl_status_ok;
-
-	yajl_free(parser);
-	return valid;
-}
 
 /* Returns true if the annotation is a dictionary or an array, which `arg` cannot hold. */
 static bool read_scalar(const struct read_sequence *sequence, struct str annotation,
@@ -58,8 +44,9 @@ static bool read_scalar(const struct read_sequence *sequence, struct str annotat
 		case NOTE_TEXT:
 		case NOTE_JSON:
 			arg->text = pb_str(&field);
-			arg->type =
-				field.tag == NOTE_JSON && is_json(arg->text) ? ARG_JSON : ARG_TEXT;
+			arg->type = field.tag == NOTE_JSON && json_text_is_valid(arg->text)
+					    ? ARG_JSON
+					    : ARG_TEXT;
 			break;
 		case NOTE_TEXT_IID:
 			arg->type = ARG_TEXT;
@@ -192,7 +179,7 @@ void decoder_annotation(struct decoder *decoder, const struct read_sequence *seq
 /* Kept as text if cJSON would change it, as it does integers past 2^53. */
 static cJSON *parse_exactly(struct str text)
 {
-	if (!is_json(text))
+	if (!json_text_is_valid(text))
 		return json_new_str(text);
 
 	char *copy = mem_copy(text.text, text.len);

@@ -1,12 +1,6 @@
 /* owners.c - the process, thread and track tables: all that had an event in the window. */
 #include "format/sqlite/rows.h"
 
-static const char *const kind_names[] = {
-	[TRACK_THREAD] = "thread", [TRACK_VIRTUAL] = "virtual", [TRACK_ASYNC] = "async",
-	[TRACK_STEPS] = "steps",   [TRACK_COUNTER] = "counter", [TRACK_PROCESS] = "process",
-	[TRACK_HOST] = "host",	   [TRACK_CPU] = "cpu",
-};
-
 struct process_row *rows_process(struct rows *rows, const struct process *process, int64_t ts_ns)
 {
 	struct process_row *row = ARRAY_AT(rows->processes, process->index);
@@ -38,18 +32,21 @@ static uint32_t find_itid(struct rows *rows, const struct track *track, int64_t 
 	return itid;
 }
 
-static void add_track(struct rows *rows, const struct track *track)
+static void add_track(struct rows *rows, const struct track *track, uint32_t itid)
 {
 	struct table *table = &rows->tables[TABLE_TRACK];
 
 	table_int(table, track->index);
-	table_text(table, str_from(kind_names[track->kind]));
+	table_text(table, str_from(schema_track_kinds[track->kind]));
 	table_text_if_any(table, track->name);
 	table_text_if_any(table, track->unit);
 	table_int(table, rows_ipid(track->process));
 	rows_put_pid_tid(table, track);
 	table_int_if(table, track->parent, track->parent ? track->parent->index : 0);
 	table_int(table, track->lane);
+	table_int_if(table, track_has_tid(track), itid);
+	table_int_if(table, track_has_tid(track), track->real_tid);
+	table_int_if(table, track->has_sort_index, track->sort_index);
 	table_end_row(table);
 }
 
@@ -64,7 +61,7 @@ struct track_row *rows_track(struct rows *rows, const struct track *track, int64
 			break;
 		row->track = at;
 		row->itid = find_itid(rows, at, ts_ns);
-		add_track(rows, at);
+		add_track(rows, at, row->itid);
 	} while ((at = at->parent));
 	return &rows->tracks.items[track->index];
 }
@@ -115,6 +112,9 @@ static void add_process(struct table *table, const struct process_row *row)
 	table_int(table, (int64_t)process->counts.kept);
 	table_int(table, (int64_t)process->counts.overwritten);
 	table_int(table, (int64_t)process->counts.lost);
+	table_int(table, process->is_device);
+	table_int_if(table, process->owner, process->owner ? process->owner->pid : 0);
+	table_int_if(table, process->has_sort_index, process->sort_index);
 	table_end_row(table);
 }
 

@@ -1,12 +1,15 @@
 /* rows.h - what the parts of the SQLite sink share. Each part fills a few tables. */
 #pragma once
 #include "base/map.h"
+#include "format/sqlite/schema.h"
 #include "format/sqlite/table.h"
 
 enum table_name {
 	TABLE_CALLSTACK,
 	TABLE_IRQ,
 	TABLE_FLOW,
+	TABLE_HANDOFF,
+	TABLE_SITE,
 	TABLE_MEASURE,
 	TABLE_ARGS,
 	TABLE_DICT,
@@ -48,7 +51,7 @@ struct thread_row {
 /* A counter's latest value: its row waits for the next one, which gives its duration. */
 struct measure {
 	bool is_set, is_real;
-	int64_t id, ts_ns, argset;
+	int64_t id, ts_ns, argset, site_id;
 	union {
 		int64_t integer;
 		double real;
@@ -67,6 +70,7 @@ struct site_row {
 	uint8_t colour;
 	struct str tags;
 	int64_t source_id; /* or -1 */
+	int64_t number;	   /* its id in the table `site` plus 1, or 0 */
 };
 
 struct rows {
@@ -96,8 +100,10 @@ void rows_finish_owners(struct rows *rows);
 /* values.c: arguments and counters. */
 int64_t rows_word(struct rows *rows, struct str text); /* its id in data_dict */
 void rows_add_args(struct rows *rows, int64_t argset, struct str args);
-/* For rows that are no slices. Returns the new argset, or -1 if `args` is empty. */
-int64_t rows_new_argset(struct rows *rows, struct str args);
+/* For rows that are no slices. Returns the new argset, or -1 if it would be empty. */
+int64_t rows_new_argset(struct rows *rows, const struct event *event);
+/* The event's arguments, and those that its flags and `chain` stand for. */
+struct str rows_args(struct rows *rows, const struct event *event, const struct chain *chain);
 void rows_add_counter(struct rows *rows, const struct event *event);
 void rows_finish_counters(struct rows *rows);
 /* Looks `bytes` up in `recent`. If they are not there, it enters them as `id` and returns that. */
@@ -105,6 +111,9 @@ int64_t rows_recall(struct map *recent, struct str bytes, int64_t id);
 
 /* slices.c: spans, instants and their arrows. */
 void rows_add_slice_event(struct rows *rows, const struct event *event);
+int64_t rows_site_id(struct rows *rows, const struct site *site);
+/* For what passes between two tracks, which the other tables hold only the effects of. */
+void rows_add_handoff(struct rows *rows, const struct event *event);
 
 /* kernel.c: switches, wake-ups and samples. */
 void rows_add_kernel_event(struct rows *rows, const struct event *event);

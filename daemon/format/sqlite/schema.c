@@ -1,13 +1,24 @@
 /* schema.c - the database itself: opening it, its tables and views, and its errors. */
 #include <errno.h>
 
-#include "format/sqlite/sqlite.h"
+#include "format/sqlite/schema.h"
+
+const char *const schema_track_kinds[TRACK_CPU + 1] = {
+	[TRACK_THREAD] = "thread", [TRACK_VIRTUAL] = "virtual", [TRACK_ASYNC] = "async",
+	[TRACK_STEPS] = "steps",   [TRACK_COUNTER] = "counter", [TRACK_PROCESS] = "process",
+	[TRACK_HOST] = "host",	   [TRACK_CPU] = "cpu",
+};
+
+const char *const schema_handoff_kinds[EVENT_WAKEUP + 1] = {
+	[EVENT_END] = "end",	   [EVENT_FLOW_OUT] = "out",  [EVENT_FLOW_IN] = "in",
+	[EVENT_SWITCH] = "switch", [EVENT_WAKEUP] = "wakeup",
+};
 
 /* The file gets its name only when it is complete, so it needs no journal. */
 static const char settings[] = "PRAGMA page_size = 16384;"
 			       "PRAGMA journal_mode = OFF;"
 			       "PRAGMA synchronous = OFF;"
-			       "PRAGMA application_id = 0x77656674;" /* "weft" */
+			       "PRAGMA application_id = 0x77656674;" /* SCHEMA_APPLICATION */
 			       "PRAGMA user_version = 1;";
 
 /* trace_streamer's tables have its columns in its order, and then our own. */
@@ -16,23 +27,24 @@ static const char streamer_tables[] =
 	" name TEXT, depth INT, cookie INT, colorIndex INT, parent_id INT, argsetid INT,"
 	" chainId TEXT, spanId TEXT, parentSpanId TEXT, flag TEXT, trace_level TEXT,"
 	" trace_tag TEXT, custom_category TEXT, custom_args TEXT, child_callid INT,"
-	" parent_slice INT, pid INT, tid INT, track_id INT, source_id INT);"
+	" parent_slice INT, pid INT, tid INT, track_id INT, source_id INT, is_instant INT,"
+	" step INT);"
 	"CREATE TABLE process(id INTEGER PRIMARY KEY, ipid INT, pid INT, name TEXT, start_ts INT,"
 	" switch_count INT, thread_count INT, slice_count INT, mem_count INT,"
 	" real_pid INT, parent_pid INT, label TEXT, cgroup TEXT, kept INT, overwritten INT,"
-	" lost INT);"
+	" lost INT, is_device INT, owner_pid INT, sort_index INT);"
 	"CREATE TABLE thread(id INTEGER PRIMARY KEY, itid INT, tid INT, name TEXT, start_ts INT,"
 	" end_ts INT, ipid INT, is_main_thread INT, switch_count INT, pid INT, real_tid INT);"
 	"CREATE TABLE process_measure(type TEXT, ts INT, dur INT, value NUMERIC, filter_id INT,"
-	" argsetid INT, id INTEGER PRIMARY KEY);"
-	"CREATE TABLE args(id INT, key INT, datatype INT, value, argset INT,"
+	" argsetid INT, id INTEGER PRIMARY KEY, site_id INT, is_real INT);"
+	"CREATE TABLE args(id INT, key INT, datatype INT, value, argset INT, kind INT,"
 	" PRIMARY KEY(argset, id)) WITHOUT ROWID;"
 	"CREATE TABLE data_dict(id INTEGER PRIMARY KEY, data TEXT);"
 	"CREATE TABLE data_type(id INTEGER PRIMARY KEY, typeId INT, \"desc\" TEXT);"
 	"INSERT INTO data_type VALUES (0, 0, 'int32_t'), (1, 1, 'string'), (2, 2, 'double'),"
 	" (3, 3, 'boolean');"
 	"CREATE TABLE irq(id INTEGER PRIMARY KEY, ts INT, dur INT, callid INT, cat TEXT,"
-	" name TEXT, depth INT, argsetid INT);"
+	" name TEXT, depth INT, argsetid INT, site_id INT, is_instant INT);"
 	"CREATE TABLE sched_slice(id INTEGER PRIMARY KEY, ts INT, dur INT, ts_end INT, cpu INT,"
 	" itid INT, ipid INT, end_state TEXT, priority INT);"
 	"CREATE TABLE thread_state(id INTEGER PRIMARY KEY, ts INT, dur INT, cpu INT, itid INT,"
@@ -46,7 +58,12 @@ static const char streamer_tables[] =
 
 static const char own_tables[] =
 	"CREATE TABLE track(id INTEGER PRIMARY KEY, kind TEXT, name TEXT, unit TEXT, ipid INT,"
-	" pid INT, tid INT, parent_id INT, lane INT);"
+	" pid INT, tid INT, parent_id INT, lane INT, itid INT, real_tid INT, sort_index INT);"
+	"CREATE TABLE site(id INTEGER PRIMARY KEY, cat TEXT, name TEXT, trace_level TEXT,"
+	" source_id INT);"
+	"CREATE TABLE handoff(id INTEGER PRIMARY KEY, ts INT, kind TEXT, track_id INT,"
+	" other_track_id INT, value INT, cpu INT, priority INT, depth INT, next_slice INT,"
+	" site_id INT, argsetid INT);"
 	"CREATE TABLE flow(id INTEGER PRIMARY KEY, slice_out INT, slice_in INT);"
 	"CREATE TABLE sample(id INTEGER PRIMARY KEY, ts INT, cpu INT, pid INT, tid INT,"
 	" stack_id INT);"

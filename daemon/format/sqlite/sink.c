@@ -14,7 +14,8 @@ static const char *const table_names[TABLE_COUNT] = {
 	[TABLE_FRAME] = "frame",	 [TABLE_TRACK] = "track",
 	[TABLE_THREAD] = "thread",	 [TABLE_PROCESS] = "process",
 	[TABLE_RANGE] = "trace_range",	 [TABLE_STAT] = "stat",
-	[TABLE_META] = "meta",
+	[TABLE_META] = "meta",		 [TABLE_HANDOFF] = "handoff",
+	[TABLE_SITE] = "site",
 };
 
 /* Whether a span is reached by an arrow is known only after its row was written. */
@@ -53,6 +54,9 @@ static int on_event(struct sink *sink, const struct event *event)
 		rows_add_counter(rows, event);
 	else
 		rows_add_kernel_event(rows, event);
+	if (event->kind >= EVENT_FLOW_OUT && event->kind <= EVENT_WAKEUP &&
+	    event->track->kind != TRACK_CPU)
+		rows_add_handoff(rows, event);
 	return rows->error;
 }
 
@@ -184,4 +188,6 @@ const struct format format_sqlite = {
 	.needs_path = true,
 	.is_binary = true,
 	.new_sink = new_file_sink,
+	.recognises = sqlite_recognises,
+	.read = sqlite_read,
 };

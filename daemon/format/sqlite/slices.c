@@ -1,4 +1,5 @@
-/* slices.c - the callstack, irq and flow tables. A span's row is written when it begins. */
+/* slices.c - the callstack, irq, flow, handoff and site tables. A span's row is written when it
+ * begins. */
 #include <inttypes.h>
 
 #include "format/marker.h"
@@ -34,15 +35,28 @@ static struct site_row site_of(struct rows *rows, const struct site *site)
 	return *row;
 }
 
-/* The event's arguments, and those that its flags stand for. */
-static struct str args_of(struct rows *rows, const struct event *event)
+static void put_level(struct table *table, const struct site *site)
 {
-	if (!event->flags)
-		return event->args;
-	rows->args.len = 0;
-	buf_add(&rows->args, event->args.text, event->args.len);
-	fields_to_args(&rows->args, event->flags, NULL);
-	return buf_str(&rows->args);
+	char level = marker_level_letter(site->level);
+
+	table_text(table, (struct str){ &level, 1 });
+}
+
+int64_t rows_site_id(struct rows *rows, const struct site *site)
+{
+	struct table *table = &rows->tables[TABLE_SITE];
+	struct site_row row = site_of(rows, site);
+
+	if (row.number)
+		return row.number - 1;
+	table_id(table);
+	table_text_if_any(table, site->category);
+	table_text(table, site->name);
+	put_level(table, site);
+	table_int_if(table, row.source_id >= 0, row.source_id);
+	table_end_row(table);
+	rows->sites.items[site->index].number = table->rows;
+	return table->rows - 1;
 }
 
 static void put_hex(struct table *table, uint64_t high, uint64_t low)
@@ -69,7 +83,6 @@ static void put_chain(struct table *table, const struct chain *chain)
 static void put_marker(struct rows *rows, const struct event *event, struct str tags)
 {
 	struct table *table = &rows->tables[TABLE_CALLSTACK];
-	char level = marker_level_letter(event->site->level);
 	bool has_custom_category = event->track->kind == TRACK_ASYNC && !tags.len;
 	struct str flag = STR("");
 	struct arg arg;
@@ -88,7 +101,7 @@ static void put_marker(struct rows *rows, const struct event *event, struct str 
 		}
 	}
 	table_text_if_any(table, flag);
-	table_text(table, (struct str){ &level, 1 });
+	put_level(table, event->site);
 	table_text_if_any(table, tags);
 	table_text_if_any(table, has_custom_category ? event->site->category : STR(""));
 	table_text_if_any(table, buf_str(&rows->text));
@@ -102,7 +115,7 @@ static void add_slice(struct rows *rows, const struct event *event, uint32_t iti
 	int64_t starter =
 		is_async && event->other ? rows_itid(rows, event->other, event->ts_ns) : NO_ID;
 	struct site_row site = site_of(rows, event->site);
-	struct str args = args_of(rows, event);
+	struct str args = rows_args(rows, event, NULL);
 
 	rows_add_args(rows, table->rows, args);
 	table_id(table);
@@ -123,13 +136,15 @@ static void add_slice(struct rows *rows, const struct event *event, uint32_t iti
 	rows_put_pid_tid(table, event->track);
 	table_int(table, event->track->index);
 	table_int_if(table, site.source_id >= 0, site.source_id);
+	table_int(table, event->kind == EVENT_INSTANT);
+	table_int_if(table, event->track->kind == TRACK_STEPS, event->integer);
 	table_end_row(table);
 }
 
 static void add_interrupt(struct rows *rows, const struct event *event)
 {
 	struct table *table = &rows->tables[TABLE_IRQ];
-	int64_t argset = rows_new_argset(rows, args_of(rows, event));
+	int64_t argset = rows_new_argset(rows, event);
 
 	table_id(table);
 	table_int(table, event->ts_ns);
@@ -138,6 +153,34 @@ static void add_interrupt(struct rows *rows, const struct event *event)
 	table_text_if_any(table, event->site->category);
 	table_text(table, event->site->name);
 	table_int(table, event->depth);
+	table_int_if(table, argset >= 0, argset);
+	table_int(table, rows_site_id(rows, event->site));
+	table_int(table, event->kind == EVENT_INSTANT);
+	table_end_row(table);
+}
+
+void rows_add_handoff(struct rows *rows, const struct event *event)
+{
+	struct table *table = &rows->tables[TABLE_HANDOFF];
+	bool is_end = event->kind == EVENT_END;
+	const struct track *other = is_end ? event->ender : event->other;
+	const struct site *site = is_end ? NULL : event->site;
+	int64_t argset = is_end ? -1 : rows_new_argset(rows, event);
+
+	rows_track(rows, event->track, event->ts_ns);
+	if (other)
+		rows_track(rows, other, event->ts_ns);
+	table_id(table);
+	table_int(table, event->ts_ns);
+	table_text(table, str_from(schema_handoff_kinds[event->kind]));
+	table_int(table, event->track->index);
+	table_int_if(table, other, other ? other->index : 0);
+	table_int(table, event->integer);
+	table_int(table, event->cpu);
+	table_int(table, event->priority);
+	table_int(table, event->depth);
+	table_int(table, rows->tables[TABLE_CALLSTACK].rows);
+	table_int_if(table, site, site ? rows_site_id(rows, site) : 0);
 	table_int_if(table, argset >= 0, argset);
 	table_end_row(table);
 }
@@ -183,4 +226,6 @@ void rows_add_slice_event(struct rows *rows, const struct event *event)
 		begin_slice(rows, event);
 	if (event->kind != EVENT_BEGIN)
 		end_slice(rows, event);
+	if (event->kind == EVENT_END && event->ender)
+		rows_add_handoff(rows, event);
 }

@@ -2,19 +2,13 @@
 #include <math.h>
 
 #include "format/sqlite/rows.h"
+#include "trace/fields.h"
 
 /* A slice's argset is its id, so the others start above any of those; see the view `arg`. */
 #define FIRST_OTHER_ARGSET (INT64_C(1) << 40)
 
 enum {
 	RECENT_MAX = 150000 /* then it forgets them all, and some are stored twice */
-};
-
-enum data_type {
-	DATA_INT,
-	DATA_STRING,
-	DATA_DOUBLE,
-	DATA_BOOLEAN,
 };
 
 int64_t rows_recall(struct map *recent, struct str bytes, int64_t id)
@@ -71,12 +65,25 @@ void rows_add_args(struct rows *rows, int64_t argset, struct str args)
 		table_int(table, rows_word(rows, arg.key));
 		put_value(rows, table, &arg);
 		table_int(table, argset);
+		table_int(table, arg.type);
 		table_end_row(table);
 	}
 }
 
-int64_t rows_new_argset(struct rows *rows, struct str args)
+struct str rows_args(struct rows *rows, const struct event *event, const struct chain *chain)
 {
+	if (!event->flags && !chain)
+		return event->args;
+	rows->args.len = 0;
+	buf_add(&rows->args, event->args.text, event->args.len);
+	fields_to_args(&rows->args, event->flags, chain);
+	return buf_str(&rows->args);
+}
+
+int64_t rows_new_argset(struct rows *rows, const struct event *event)
+{
+	struct str args = rows_args(rows, event, event->chain);
+
 	if (!args.len)
 		return -1;
 
@@ -103,6 +110,8 @@ static void add_measure(struct rows *rows, const struct track_row *row, const st
 	table_int(table, row->track->index);
 	table_int_if(table, measure->argset >= 0, measure->argset);
 	table_int(table, measure->id);
+	table_int(table, measure->site_id);
+	table_int(table, measure->is_real);
 	table_end_row(table);
 }
 
@@ -116,7 +125,8 @@ void rows_add_counter(struct rows *rows, const struct event *event)
 		.is_real = event->flags & EVENT_REAL,
 		.id = rows->next_measure++,
 		.ts_ns = event->ts_ns,
-		.argset = rows_new_argset(rows, event->args),
+		.argset = rows_new_argset(rows, event),
+		.site_id = rows_site_id(rows, event->site),
 		.integer = event->integer,
 	};
 	if (event->track->process)
