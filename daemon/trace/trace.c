@@ -254,6 +254,16 @@ struct process *input_new_process(struct input *input, int32_t pid)
 	return remember(input, KEY_PROCESS, input, pid, add_process(input, id, pid));
 }
 
+struct process *process_exec(struct process *before)
+{
+	struct input *input = before->input;
+	struct registry *registry = registry_of(input->trace);
+	struct process *after = add_process(input, before->pid, before->real_pid);
+
+	before->pid = derive_id(registry, &registry->pids, before->real_pid);
+	return remember(input, KEY_PROCESS, input, after->real_pid, after);
+}
+
 struct process *input_find_process(struct input *input, int32_t pid)
 {
 	return find(input, KEY_PROCESS, input, pid);

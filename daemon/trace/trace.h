@@ -86,6 +86,9 @@ struct process *input_process(struct input *input, int32_t pid);
 struct process *input_find_process(struct input *input, int32_t pid);
 /* A new life of `pid`. */
 struct process *input_new_process(struct input *input, int32_t pid);
+/* The program that `before` became by exec. It takes over the number, so neither may have a thread
+ * yet. */
+struct process *process_exec(struct process *before);
 /* The device of this name, made on first use. `owner` keeps apart those of different processes. */
 struct process *input_device(struct input *input, struct process *owner, struct str name);
 

@@ -61,7 +61,8 @@ def test_a_child_forked_by_a_handler_survives_the_event_it_interrupted(weft):
 
 def test_both_sides_of_an_exec_keep_their_events_and_names(weft):
     weft.daemon()
-    weft.call("guest", "execs", "guest", "execs", "puppet", "instant after")
+    program = weft.spawn("guest", "execs", "guest", "execs", "puppet", "instant after")
+    assert program.wait() == 0
     trace = weft.dump()
     process = names(trace, "process")
     lives = [
@@ -69,6 +70,7 @@ def test_both_sides_of_an_exec_keep_their_events_and_names(weft):
         for pid, own in grouped(instants(trace), "pid").items()
     ]
     assert lives == [("guest", ["before", "after a failed exec"])] * 2 + [("puppet", ["after"])]
+    assert process[program.pid] == "puppet" and not any(repairs(trace).values())
 
 
 def test_a_program_started_by_exec_inherits_no_descriptor(weft):

@@ -59,6 +59,21 @@ static const struct indexed_process *find_earlier(struct loader *loader,
 	return latest;
 }
 
+static struct chunk_pool *pool_of(const struct loader *loader,
+				  const struct indexed_process *indexed)
+{
+	return loader->file->pools.items[indexed - loader->index.processes.items];
+}
+
+static struct process *new_process(struct loader *loader, const struct stored_process *head)
+{
+	const struct indexed_process *latest = map_get(&loader->pids, head->pid, head->uid);
+
+	if (head->pid && latest && stored_same_process(&latest->head, head))
+		return process_exec(pool_of(loader, latest)->process);
+	return input_new_process(loader->file->input, head->pid);
+}
+
 static struct process *find_process(struct loader *loader, const struct indexed_process *indexed)
 {
 	const struct stored_process *head = &indexed->head;
@@ -70,12 +85,11 @@ static struct process *find_process(struct loader *loader, const struct indexed_
 
 	map_put(&loader->lives, head->pid, (uint32_t)head->life, (void *)indexed);
 	if (earlier && stored_same_process(&earlier->head, head)) {
-		process =
-			loader->file->pools.items[earlier - loader->index.processes.items]->process;
+		process = pool_of(loader, earlier)->process;
 		process->end_ns = MAX(process->end_ns, end_ns);
 		return process;
 	}
-	process = input_new_process(input, head->pid);
+	process = new_process(loader, head);
 	process->uid = head->uid;
 	process->inner_pid = head->inner_pid == head->pid ? 0 : head->inner_pid;
 	process->parent_pid = head->parent_pid;
@@ -283,7 +297,7 @@ static void put_off_kernel(struct loader *loader, uint64_t source)
 		ARRAY_PUSH(loader->kernel_chunks, chunks[loader->next_chunk++]);
 }
 
-static int load_pool(struct loader *loader, const struct indexed_process *indexed)
+static void add_pool(struct loader *loader, const struct indexed_process *indexed)
 {
 	struct chunk_file *file = loader->file;
 	struct chunk_pool *pool = MEM_NEW(struct chunk_pool);
@@ -292,16 +306,27 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 
 	ARRAY_PUSH(file->pools, pool);
 	counts_add(&file->input->counts, counts);
-	if (indexed->head.uid == KERNEL_UID) {
-		put_off_kernel(loader, indexed->source);
-		return 0;
-	}
+	if (!indexed->head.is_emitted)
+		map_put(&loader->linked, indexed->head.pid, indexed->head.uid, pool);
+	if (indexed->head.uid == KERNEL_UID)
+		return;
 	pool->file = file;
 	pool->monotonic_offset_ns = indexed->head.monotonic_offset_ns;
 	pool->process = find_process(loader, indexed);
 	map_put(&loader->pids, indexed->head.pid, indexed->head.uid, (void *)indexed);
-	loader->is_linked = map_get(&loader->linked, indexed->head.pid, indexed->head.uid);
 	counts_add(&pool->process->counts, counts);
+}
+
+static int load_pool(struct loader *loader, const struct indexed_process *indexed)
+{
+	struct chunk_file *file = loader->file;
+	struct chunk_pool *pool = pool_of(loader, indexed);
+
+	if (indexed->head.uid == KERNEL_UID) {
+		put_off_kernel(loader, indexed->source);
+		return 0;
+	}
+	loader->is_linked = map_get(&loader->linked, indexed->head.pid, indexed->head.uid);
 	lives_add_traced(&loader->kernel_lives, pool->process, indexed->head.began_ns);
 
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);
@@ -386,12 +411,8 @@ int snapshot_load(struct trace *trace, int fd)
 	int r = snapshot_index_read(&loader.index, fd, &loader.file->clock);
 	loader.file->input->counts = loader.index.gone;
 	loader.kernel_lives.input = loader.file->input;
-	for (size_t i = 0; i < loader.index.processes.len; i++) {
-		struct stored_process *head = &loader.index.processes.items[i].head;
-
-		if (!head->is_emitted)
-			map_put(&loader.linked, head->pid, head->uid, head);
-	}
+	for (size_t i = 0; i < loader.index.processes.len; i++)
+		add_pool(&loader, &loader.index.processes.items[i]);
 	for (size_t i = 0; r == 0 && i < loader.index.processes.len; i++)
 		r = load_pool(&loader, &loader.index.processes.items[i]);
 	if (r == 0)
