@@ -85,7 +85,7 @@ static void describe_process(struct buf *out, const struct process *process)
 {
 	int32_t pid = process->pid;
 	int64_t usual_order =
-		process->is_device ? DEVICE_SORT_INDEX + process->index : (int64_t)pid;
+		process->is_device ? DEVICE_SORT_INDEX + (pid & 0xfffff) : (int64_t)pid;
 
 	write_identity(out, process);
 	if (process->name.len)
