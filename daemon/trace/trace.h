@@ -62,6 +62,7 @@ struct trace {
 	cJSON *metadata; /* an object: the caller's key-values, and unknown keys of imported files
 			  */
 	ARRAY(char *) notes;
+	bool is_for_others; /* so a file that a process names is read only if its user could */
 };
 
 /* Its key in a summary, such as "stray_ends". */

@@ -24,7 +24,7 @@ static struct str name_in(struct symbols *symbols, struct str path, struct str b
 	uintptr_t bias;
 
 	dl_iterate_phdr(take_bias, &bias);
-	return symbols_at_address(symbols_module(symbols, path, build_id),
+	return symbols_at_address(symbols_module(symbols, path, build_id, RIGHTS_OWN),
 				  (uintptr_t)pay - bias + 1);
 }
 
@@ -48,5 +48,18 @@ START_TEST(a_replaced_or_missing_file_gives_no_name)
 }
 END_TEST
 
-UNIT_SUITE(symbols, an_address_gets_its_demangled_name, a_replaced_or_missing_file_gives_no_name)
+START_TEST(a_program_cannot_have_the_kernels_names_looked_up)
+{
+	struct symbols *symbols = symbols_new();
+	struct symbols_module *kernel =
+		symbols_module(symbols, STR(SYMBOLS_KERNEL), SYMBOLS_NO_ID, 4711);
+
+	for (uint64_t at = UINT64_C(0xffffffff80000000); at; at += 1 << 20)
+		ck_assert_uint_eq(symbols_at_address(kernel, at).len, 0);
+	symbols_free(symbols);
+}
+END_TEST
+
+UNIT_SUITE(symbols, a_program_cannot_have_the_kernels_names_looked_up,
+	   an_address_gets_its_demangled_name, a_replaced_or_missing_file_gives_no_name)
 #endif

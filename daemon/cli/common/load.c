@@ -193,6 +193,7 @@ static int read_inputs(struct trace *trace, int count, char **paths)
 				     ? EXIT_DONE
 				     : live_snapshot(&fd, &export_request.why_empty);
 
+		trace->is_for_others = load_snapshot_from_stdin;
 		return status ? status : live_load(trace, fd);
 	}
 	for (int i = 0; i < count; i++) {

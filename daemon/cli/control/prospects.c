@@ -95,7 +95,7 @@ static void visit(void *context, const struct tables *tables)
 	if (!rule_covers_process(rule, STORED_LABEL(tables->process->name), tables->process->pid))
 		return;
 	if (*rule->span)
-		functions_name(survey->trace, &names, &survey->symbols);
+		functions_name(survey->trace, &names, &survey->symbols, RIGHTS_OWN);
 	for (size_t i = 0; i < names.list.len && !survey->can_fire; i++) {
 		const struct name *name = &names.list.items[i];
 		const char *option = option_for(name->entry.kind);

@@ -113,7 +113,7 @@ static int list(void)
 	return EXIT_DONE;
 }
 
-/* Prints a name and a NUL for each entry of a names table. */
+/* Prints a name and a NUL for each entry of a names table, whose `index` is its user. */
 static int name_functions(void)
 {
 	struct trace *trace = trace_new();
@@ -123,9 +123,12 @@ static int name_functions(void)
 	int r = file_load("/dev/stdin", GIB, &table);
 
 	names_parse(&names, table.data, table.len);
-	functions_name(trace, &names, &symbols);
-	for (size_t i = 0; i < names.list.len; i++)
-		printf("%.*s%c", STR_FORMAT(names.list.items[i].site.name), '\0');
+	for (size_t i = 0; i < names.list.len; i++) {
+		struct name *name = &names.list.items[i];
+
+		functions_name_one(trace, &name->site, &symbols, name->entry.index);
+		printf("%.*s%c", STR_FORMAT(name->site.name), '\0');
+	}
 	for (size_t i = 0; i < trace->notes.len; i++)
 		log_warning("for the trigger rules, %s", trace->notes.items[i]);
 	if (r < 0)

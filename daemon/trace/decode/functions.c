@@ -25,7 +25,7 @@ static bool parse(struct str name, uint64_t *address, struct buf *build_id)
 static void note_once(struct trace *trace, struct str path)
 {
 	char *note = mem_printf(
-		"some functions in %.*s have no name (keep that file, as it was built and unstripped, until the dump)",
+		"some functions in %.*s have no name (keep that file, as it was built, unstripped and readable, until the dump)",
 		STR_FORMAT(path));
 	bool noted = false;
 
@@ -36,25 +36,20 @@ static void note_once(struct trace *trace, struct str path)
 	free(note);
 }
 
-void functions_name(struct trace *trace, struct names *names, struct symbols **symbols)
+void functions_name_one(struct trace *trace, struct site *site, struct symbols **symbols,
+			uid_t reader)
 {
 	struct buf scratch = { 0 };
 	uint64_t address;
 
-	for (size_t i = 0; i < names->list.len; i++) {
-		struct site *site = &names->list.items[i].site;
-
-		if (!str_equal(site->category, STR(WIRE_FUNCTION_CATEGORY)) ||
-		    !parse(site->name, &address, &scratch))
-			continue;
+	if (str_equal(site->category, STR(WIRE_FUNCTION_CATEGORY)) &&
+	    parse(site->name, &address, &scratch)) {
 		if (!*symbols)
 			*symbols = symbols_new();
 
-		/* Only one who has read a file knows its id, so a client learns nothing of others.
-		 */
 		struct str id = scratch.len ? buf_str(&scratch) : SYMBOLS_NO_ID;
-		struct str name =
-			symbols_at_address(symbols_module(*symbols, site->file, id), address);
+		struct str name = symbols_at_address(
+			symbols_module(*symbols, site->file, id, reader), address);
 		if (!name.len) {
 			const char *slash = memrchr(site->file.text, '/', site->file.len);
 			size_t folder = slash ? (size_t)(slash + 1 - site->file.text) : 0;
@@ -68,4 +63,11 @@ void functions_name(struct trace *trace, struct names *names, struct symbols **s
 		site->name = trace_keep(trace, name);
 	}
 	buf_free(&scratch);
+}
+
+void functions_name(struct trace *trace, struct names *names, struct symbols **symbols,
+		    uid_t reader)
+{
+	for (size_t i = 0; i < names->list.len; i++)
+		functions_name_one(trace, &names->list.items[i].site, symbols, reader);
 }

@@ -97,7 +97,8 @@ static void add_module(struct loader *loader, const struct kernel_record *record
 
 	if (!record->module.inode ||
 	    (stat(path, &info) == 0 && info.st_ino == record->module.inode))
-		module.symbols = symbols_module(loader->symbols, module.path, record->texts[1]);
+		module.symbols =
+			symbols_module(loader->symbols, module.path, record->texts[1], RIGHTS_OWN);
 	free(path);
 	ARRAY_PUSH(loader->modules, module);
 }

@@ -330,7 +330,8 @@ static int load_pool(struct loader *loader, const struct indexed_process *indexe
 	lives_add_traced(&loader->kernel_lives, pool->process, indexed->head.began_ns);
 
 	int r = snapshot_read_names(file->fd, indexed, &pool->names);
-	functions_name(file->input->trace, &pool->names, &loader->symbols);
+	functions_name(file->input->trace, &pool->names, &loader->symbols,
+		       file->input->trace->is_for_others ? indexed->head.uid : RIGHTS_OWN);
 	for (size_t i = 0; i < pool->names.list.len; i++) {
 		struct name *name = &pool->names.list.items[i];
 

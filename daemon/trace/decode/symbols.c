@@ -1,10 +1,9 @@
 #include "trace/decode/symbols.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/library.h"
 #include "base/map.h"
 
@@ -47,6 +46,7 @@ static void add_symbol(struct symbols_module *module, const char *name, struct s
 	X(dwfl_report_elf)              \
 	X(dwfl_report_end)              \
 	X(dwfl_module_build_id)         \
+	X(dwfl_module_info)             \
 	X(dwfl_module_getelf)           \
 	X(dwfl_module_getsymtab)        \
 	X(dwfl_module_getsym_info)      \
@@ -86,29 +86,43 @@ static void read_tables(struct symbols_module *module, Dwfl_Module *file, struct
 	}
 }
 
-/* Separate debug files are found by build id, on this machine only. */
-static void read_elf(struct symbols_module *module, const char *path, struct str build_id)
+/* Anybody can make a file with the build id of a debug file that is not theirs to read. */
+static bool may_read_debug_file(Dwfl_Module *file, uid_t reader)
 {
-	struct stat info;
+	const char *path = NULL;
 
-	if (stat(path, &info) < 0 || !S_ISREG(info.st_mode) || !dw_load())
+	dw.dwfl_module_getsymtab(file);
+	dw.dwfl_module_info(file, NULL, NULL, NULL, NULL, NULL, NULL, &path);
+
+	int fd = path ? rights_open(path, reader) : -1;
+	bool may = !path || fd >= 0;
+	file_close(&fd);
+	return may;
+}
+
+/* Separate debug files are found by build id, on this machine only. */
+static void read_elf(struct symbols_module *module, const char *path, struct str build_id,
+		     uid_t reader)
+{
+	if (!dw_load())
 		return;
 
 	Dwfl_Callbacks callbacks = { .find_debuginfo = dw.dwfl_build_id_find_debuginfo };
 	Dwfl *session = dw.dwfl_begin(&callbacks);
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	int fd = rights_open(path, reader);
 	Dwfl_Module *file =
 		session && fd >= 0 ? dw.dwfl_report_elf(session, path, path, fd, 0, true) : NULL;
 
 	if (!file && fd >= 0)
 		close(fd); /* else the session has it */
-	if (file && dw.dwfl_report_end(session, NULL, NULL) == 0)
+	if (file && dw.dwfl_report_end(session, NULL, NULL) == 0 &&
+	    may_read_debug_file(file, reader))
 		read_tables(module, file, build_id);
 	dw.dwfl_end(session);
 }
 #else
 static void read_elf(UNUSED struct symbols_module *module, UNUSED const char *path,
-		     UNUSED struct str build_id)
+		     UNUSED struct str build_id, UNUSED uid_t reader)
 {
 }
 #endif
@@ -166,9 +180,10 @@ void symbols_free(struct symbols *symbols)
 	free(symbols);
 }
 
-struct symbols_module *symbols_module(struct symbols *symbols, struct str path, struct str build_id)
+struct symbols_module *symbols_module(struct symbols *symbols, struct str path, struct str build_id,
+				      uid_t reader)
 {
-	uint64_t a = str_hash(path, 0), b = str_hash(build_id, str_hash(path, 1));
+	uint64_t a = str_hash(path, 0) + reader, b = str_hash(build_id, str_hash(path, 1));
 	struct symbols_module *module = map_get(&symbols->modules, a, b);
 
 	if (module)
@@ -176,10 +191,10 @@ struct symbols_module *symbols_module(struct symbols *symbols, struct str path, 
 	map_put(&symbols->modules, a, b, module = MEM_NEW(struct symbols_module));
 
 	char *copy = mem_copy(path.text, path.len);
-	if (!strcmp(copy, SYMBOLS_KERNEL))
+	if (!strcmp(copy, SYMBOLS_KERNEL) && reader == RIGHTS_OWN)
 		read_kernel(module);
 	else
-		read_elf(module, copy, build_id);
+		read_elf(module, copy, build_id, reader);
 	free(copy);
 	if (module->symbols.len)
 		qsort(module->symbols.items, module->symbols.len, sizeof(struct symbol), compare);

@@ -23,7 +23,8 @@ const struct point *judge_learn(struct ward *ward, uint32_t id, struct point *sl
 		return &unknown;
 
 	struct str category = name.site.category;
-	bool is_unnamed = name.entry.kind == WEFT_KIND_SPAN && !unnamed_apply(ward->sentry, &name);
+	bool is_unnamed = name.entry.kind == WEFT_KIND_SPAN &&
+			  !unnamed_apply(ward->sentry, ward->source, &name);
 	*slot = (struct point){ .serial = ward->serial,
 				.id = id,
 				.kind = name.entry.kind,
@@ -58,7 +59,7 @@ static bool tell(struct sentry *sentry, struct source *source, const struct subj
 	struct name name = { 0 };
 
 	if (glossary_find(source, subject->id, &name))
-		unnamed_apply(sentry, &name);
+		unnamed_apply(sentry, source, &name);
 	return sentry->fire(
 		sentry,
 		&(struct incident){ .armed = armed,

@@ -15,6 +15,7 @@ struct unnamed {
 	uint64_t source, key;
 	struct subject span;
 	uint64_t more; /* later ones */
+	uint32_t uid;
 	bool is_asked;
 };
 
@@ -23,23 +24,24 @@ static uint64_t key_of(const struct name *name)
 	return str_hash(name->site.name, str_hash(name->site.file, 0));
 }
 
-bool unnamed_apply(const struct sentry *sentry, struct name *name)
+bool unnamed_apply(const struct sentry *sentry, const struct source *source, struct name *name)
 {
 	if (!str_equal(name->site.category, STR(WIRE_FUNCTION_CATEGORY)) ||
 	    !str_starts(name->site.name, STR(WIRE_FUNCTION_PREFIX)))
 		return true;
 
-	const char *known = map_get(&sentry->functions.known, key_of(name), 0);
+	/* What one user was told is no answer for another, who may not read the file. */
+	const char *known = map_get(&sentry->functions.known, key_of(name), source->user->uid);
 	if (known)
 		name->site.name = str_from(known);
 	return known;
 }
 
-static void add_question(struct buf *questions, const struct name *name)
+static void add_question(struct buf *questions, uid_t uid, const struct name *name)
 {
 	char *address = mem_copy(name->site.name.text, name->site.name.len);
 	char *file = mem_copy(name->site.file.text, name->site.file.len);
-	struct encoder_entry entry = { .head.kind = WEFT_KIND_SPAN,
+	struct encoder_entry entry = { .head = { .kind = WEFT_KIND_SPAN, .index = uid },
 				       .strings = { WIRE_FUNCTION_CATEGORY, address, file } };
 	uint32_t size = encoder_entry_size(&entry);
 
@@ -67,11 +69,12 @@ void unnamed_defer(struct ward *ward, const struct subject *span, struct armed *
 	if (span->has_name)
 		name.site.name = span->name;
 	unnamed = MEM_NEW(struct unnamed);
-	*unnamed = (struct unnamed){ armed, ward->budget, source, key_of(&name), *span };
+	*unnamed = (struct unnamed){ armed,	    ward->budget, source,
+				     key_of(&name), *span,	  .uid = ward->source->user->uid };
 	ward->budget->unnamed++;
 	ARRAY_PUSH(functions->waiting, unnamed);
 	map_put(&functions->by_place, place, (uintptr_t)armed, unnamed);
-	add_question(&functions->questions, &name);
+	add_question(&functions->questions, ward->source->user->uid, &name);
 	ward->sentry->hurry(ward->sentry);
 }
 
@@ -94,12 +97,13 @@ static void forget_known(struct sentry_functions *functions)
 	functions->known_bytes = 0;
 }
 
-static void learn(struct sentry_functions *functions, uint64_t key, struct str name)
+static void learn(struct sentry_functions *functions, const struct unnamed *unnamed,
+		  struct str name)
 {
-	if (map_get(&functions->known, key, 0))
+	if (map_get(&functions->known, unnamed->key, unnamed->uid))
 		return;
 	name.len = MIN(name.len, WIRE_NAME_MAX);
-	map_put(&functions->known, key, 0, mem_copy(name.text, name.len));
+	map_put(&functions->known, unnamed->key, unnamed->uid, mem_copy(name.text, name.len));
 	functions->known_bytes += (int64_t)(name.len + 2 * sizeof(struct map_entry));
 }
 
@@ -108,7 +112,7 @@ static void learn(struct sentry_functions *functions, uint64_t key, struct str n
 static void judge(struct sentry *sentry, struct unnamed *unnamed, struct map *deaths)
 {
 	struct source *source = map_get(&sentry->store->by_id, unnamed->source, 0);
-	struct str name = str_from(map_get(&sentry->functions.known, unnamed->key, 0));
+	struct str name = str_from(map_get(&sentry->functions.known, unnamed->key, unnamed->uid));
 	struct armed *armed = unnamed->armed;
 	const char *pattern = rule_pattern(&armed->rule);
 
@@ -162,7 +166,7 @@ void sentry_tell_names(struct sentry *sentry, struct str names)
 		if (end)
 			names = (struct str){ end + 1, names.len - name.len - 1 };
 		unnamed->budget->missed += !end;
-		learn(functions, unnamed->key, name);
+		learn(functions, unnamed, name);
 		if (unnamed->armed) {
 			judge(sentry, unnamed, &deaths);
 			disown(functions, unnamed);

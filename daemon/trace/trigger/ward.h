@@ -141,7 +141,7 @@ void judge_request(struct ward *ward, const struct subject *subject);
 
 /* unnamed.c: traced functions. */
 /* Gives a function its name. Returns false if that is not known yet. */
-bool unnamed_apply(const struct sentry *sentry, struct name *name);
+bool unnamed_apply(const struct sentry *sentry, const struct source *source, struct name *name);
 void unnamed_defer(struct ward *ward, const struct subject *span, struct armed *armed);
 void unnamed_rearm(struct sentry *sentry);
 void unnamed_release(struct sentry_functions *functions);
