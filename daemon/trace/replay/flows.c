@@ -51,8 +51,8 @@ static const struct origin *join(struct pass *pass, const struct event *flow)
 	const struct origin *origin = NULL;
 
 	if (flow->kind != EVENT_FLOW_OUT)
-		origin = origins_join(&pass->origins, input, pass->plan.offsets_ns[input->index],
-				      flow, pass->now_ns);
+		origin = origins_join(pass->plan.origins, input,
+				      pass->plan.offsets_ns[input->index], flow, pass->now_ns);
 	pass->no_origin.ts_ns = pass->now_ns;
 	return origin ? origin : &pass->no_origin;
 }
@@ -110,7 +110,7 @@ static void bind_flow(struct pass *pass, struct row *row, const struct event *fl
 	}
 
 	/* An OUT that is left out still hides the earlier ones of its id. */
-	struct origin *out = origins_add(&pass->origins, flow->track->input, flow,
+	struct origin *out = origins_add(pass->plan.origins, flow->track->input, flow,
 					 origin->matched || flow->flags & EVENT_MATCHED);
 
 	out->ts_ns = pass->now_ns;

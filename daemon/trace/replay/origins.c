@@ -3,6 +3,7 @@
 #define PLACE_MASK (ORIGINS_RING - 1)
 #define BUCKETS (ORIGINS_RING / 4)
 #define SPARING_COST 4 /* so the latest half of a ring of OUTs is always there */
+#define AHEAD 16       /* slots that are fetched before they are needed */
 #define OTHERS_MAX 16  /* other users' origins that are looked past */
 
 struct origin_slot {
@@ -15,6 +16,13 @@ void origins_free(struct origins *origins)
 {
 	free(origins->ring);
 	free(origins->newest);
+}
+
+void origins_clear(struct origins *origins)
+{
+	if (origins->ring)
+		memset(origins->newest, 0, BUCKETS * sizeof(*origins->newest));
+	origins->added = origins->debt = origins->unmatched = 0;
 }
 
 /* The ring's address salts the hash, so that a peer cannot pick ids that collide. */
@@ -112,6 +120,7 @@ struct origin *origins_add(struct origins *origins, const struct input *input,
 	    age_of(origins, newest & PLACE_MASK) >= ORIGINS_RING / 4 || slot->key != key ||
 	    slot->id != flow->id || slot->origin.uid != uid_of(flow)) {
 		spare_unanswered(origins);
+		__builtin_prefetch(&origins->ring[(origins->added + AHEAD) & PLACE_MASK]);
 		slot = next_slot(origins);
 		slot->key = key;
 		slot->id = flow->id;

@@ -40,6 +40,8 @@ const struct origin *origins_join(struct origins *origins, struct input *input, 
  * own. Returns NULL if it is no longer the latest of its flow. */
 const struct origin *origins_at(const struct origins *origins, const struct input *input,
 				uint32_t age, struct event *flow);
+/* Keeps its memory and its hash, so that another pass forgets the very same origins. */
+void origins_clear(struct origins *origins);
 void origins_free(struct origins *origins);
 
 /* Sorts and joins the input's blind spots; origins_join() needs that done. */

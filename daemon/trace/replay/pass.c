@@ -304,8 +304,8 @@ static void pass_free(struct pass *pass)
 	lanes_free(pass);
 	flows_forget_early(pass);
 	free(pass->early.items);
-	origins_free(&pass->origins);
-	pass->plan.replay->repairs[REPAIR_UNMATCHED_FLOW] += pass->origins.unmatched;
+	pass->plan.replay->repairs[REPAIR_UNMATCHED_FLOW] += pass->plan.origins->unmatched;
+	origins_clear(pass->plan.origins);
 	for (size_t i = 0; i < pass->rows.len; i++)
 		if (pass->rows.items[i])
 			row_free(pass, pass->rows.items[i]);
@@ -343,7 +343,7 @@ int pass_run(const struct plan *plan)
 	int r = take_all(&pass, expected);
 
 	if (plan->carry && plan->sink)
-		carry_origins(plan->carry, &pass.origins, replay->trace);
+		carry_origins(plan->carry, plan->origins, replay->trace);
 	replay->end_ns = pass.end_ns;
 	pass_free(&pass);
 	return r;

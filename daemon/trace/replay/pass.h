@@ -121,6 +121,7 @@ struct plan {
 	const int64_t *offsets_ns; /* by input */
 	struct sink *sink;	   /* NULL in a first pass */
 	const struct doubts *doubts;
+	struct origins *origins; /* empty between passes */
 	struct foresight *foresight;
 	struct carry *carry;
 	bool fills_carry;	     /* instead of leaving out what is in it */
@@ -146,7 +147,6 @@ struct pass {
 	struct pass_input *inputs;
 	struct map lane_pools, async_rows;
 	struct event stand_in; /* the instant of a flow outside any span */
-	struct origins origins;
 	struct origin no_origin;
 	ARRAY(struct early_flow) early;
 	int64_t early_ns;

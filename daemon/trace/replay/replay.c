@@ -132,6 +132,7 @@ static int fill_carry(const struct plan *plan)
 			       .selection = plan->selection,
 			       .offsets_ns = plan->offsets_ns,
 			       .doubts = plan->doubts,
+			       .origins = plan->origins,
 			       .carry = plan->carry,
 			       .fills_carry = true };
 	struct input *input = trial.trace->inputs.items[0];
@@ -173,11 +174,13 @@ int replay_run(struct trace *trace, const struct filter *filter, struct sink *si
 	struct selection selection;
 	struct foresight foresight;
 	struct doubts doubts = { 0 };
+	struct origins origins = { 0 };
 	struct plan plan = { .replay = &replay,
 			     .selection = &selection,
 			     .offsets_ns = offsets_ns,
 			     .sink = sink,
 			     .doubts = &doubts,
+			     .origins = &origins,
 			     .with_ends = sink->needs_ends,
 			     .progress = progress,
 			     .share = 1 };
@@ -208,6 +211,7 @@ int replay_run(struct trace *trace, const struct filter *filter, struct sink *si
 		*result = replay;
 	if (plan.foresight)
 		foresight_free(&foresight);
+	origins_free(&origins);
 	doubts_free(&doubts);
 	selection_free(&selection);
 	free(offsets_ns);
