@@ -23,17 +23,28 @@ def count_spans(bench: Bench, name: str) -> int:
     return sum(span["count"] for span in spans if span["name"] == name)
 
 
+def own_call_ns(bench: Bench) -> float:
+    record = ["weft", "record", "--functions", "-o", "out.pftrace", "--"]
+    cost_ns = float(bench.run(*record, "./hooked", CALLS).stdout)
+    check_count("functions", count_spans(bench, "span"), CALLS)
+    return cost_ns
+
+
+def peer_call_ns(bench: Bench) -> float:
+    cost_ns = float(bench.run("uftrace", "record", "--no-event", "./hooked", CALLS).stdout)
+    calls = re.findall(r"(\d+) +span$", bench.run("uftrace", "report").stdout, re.M)
+    check_count("uftrace", int(calls[0]), CALLS)
+    return cost_ns
+
+
 def measure_functions(bench: Bench) -> None:
     compiler = ["cc", "-O2", f"-I{bench.source}/include", bench.source / "tests/bench/peer_spans.c"]
     bench.run(*compiler, "-finstrument-functions", "-o", "hooked")
-    record = ["weft", "record", "--functions", "-o", "out.pftrace", "--"]
-    own_ns = float(bench.run(*record, "./hooked", CALLS).stdout)
-    check_count("functions", count_spans(bench, "span"), CALLS)
+    tracers = [own_call_ns, peer_call_ns] if bench.has_peer("uftrace") else [own_call_ns]
+    # In turns, so that a busy moment of the machine favours neither.
+    own_ns, *peers = map(min, zip(*([tracer(bench) for tracer in tracers] for _ in range(3))))
     bench.record("traced C call", own_ns / bench.clock_ns, "clock reads", note=f"{own_ns:.3g} ns")
-    if bench.has_peer("uftrace"):
-        peer_ns = float(bench.run("uftrace", "record", "--no-event", "./hooked", CALLS).stdout)
-        calls = re.findall(r"(\d+) +span$", bench.run("uftrace", "report").stdout, re.M)
-        check_count("uftrace", int(calls[0]), CALLS)
+    for peer_ns in peers:
         note = f"uftrace: {peer_ns:.3g} ns"
         bench.record("traced C call, of uftrace's", own_ns / peer_ns, "x", 1 / 3, note=note)
 

@@ -35,11 +35,9 @@ def measure_spans(bench: Bench, python: str) -> None:
         paused = costs(bench, python, kind="spans")
     for name, off in (("off", paused), ("no daemon", costs(bench, python, kind="spans"))):
         note = f"{off['span']:.0f} ns; the call {off['call']:.0f} ns"
-        ratio = off["span"] / off["call"]
-        bench.record(f"Python span, {name} / bare call", ratio, "x", at_most=1.5, note=note)
+        ratio, best = off["span"] / off["call"], off["floor"] / off["call"]
+        bench.record(f"Python span, {name} / bare call", ratio, "x", 1.5, note=note, best=best)
         bench.record(f"Python span, {name} / its floor", off["span"] / off["floor"], "x", 1.35)
-    ratio, note = paused["floor"] / paused["call"], "that statement on a C module that does nothing"
-    bench.record("Python span's floor / bare call", ratio, "x", note=note)
     bench.record("Python decorator, off, added", paused["decorated"] - paused["call"], "ns")
     bench.record("Python instant, off / bare call", paused["instant"] / paused["call"], "x")
 
