@@ -10,7 +10,7 @@
 enum entry_kind {
 	/* A span begins. If `other` is set, it serves what that track sent at `since_ns`. */
 	ENTRY_BEGIN,
-	/* A span ends. `other` is its name, and `since_ns` its start. */
+	/* A span ends. `other` is its name, `since_ns` its start, and `args` a ticket or 0. */
 	ENTRY_END,
 	/* An arrow leaves. If `other` is set, it gets there at `arrival_ns`, in reply to what that
 	 * track sent at `since_ns`, which is TIME_NEVER if it did not ask. */
@@ -37,6 +37,7 @@ struct entry {
 	int64_t ts_ns, since_ns;
 	union {
 		int64_t arrival_ns;
+		uint64_t args;
 		uint32_t depth, cpu;
 	};
 };

@@ -71,6 +71,12 @@ static int finish(struct path *path, struct window *window, const struct trace *
 	window->found = (struct span_instance){ 0 };
 
 	int r = walk_window(path, window, trace);
+	for (size_t i = 0; i < path->parts.len && r >= 0; i++) {
+		struct path_part *part = path->parts.items[i];
+
+		if (part->ticket)
+			r = stash_get(&window->stash, part->ticket, &part->args);
+	}
 	if (path->parts.len)
 		qsort(path->parts.items, path->parts.len, sizeof(void *), largest_first);
 	return r;
@@ -114,8 +120,10 @@ int paths_find(struct paths *paths, struct trace *trace, const struct filter *fi
 
 static void free_path(struct path *path)
 {
-	for (size_t i = 0; i < path->parts.len; i++)
+	for (size_t i = 0; i < path->parts.len; i++) {
+		buf_free(&path->parts.items[i]->args);
 		free(path->parts.items[i]);
+	}
 	free(path->parts.items);
 	map_free(&path->by_key);
 	span_instance_free(&path->span);

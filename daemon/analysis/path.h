@@ -30,7 +30,11 @@ struct path_part {
 	uint32_t process, name;
 	enum path_state state;
 	int64_t ns;
-	/* The way from the explained span to the part's longest stretch, which is the last hop. */
+	/* Of the one span that gave it the most time. */
+	int64_t largest_ns;
+	uint64_t largest, ticket; /* its number in the walk, and its arguments in the stash or 0 */
+	struct buf args;
+	/* The way from the explained span to that span's longest stretch, which is the last hop. */
 	int64_t longest_ns;
 	size_t route_len;
 	size_t hops_omitted; /* before the last */

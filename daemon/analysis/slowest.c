@@ -15,10 +15,23 @@ struct slow_name {
 	size_t kept; /* while settling */
 };
 
+void span_args_add_cut(struct buf *out, struct str args)
+{
+	size_t limit = out->len + ARGS_MAX;
+
+	if (args.len <= ARG_TEXT_MAX)
+		return buf_add(out, args.text, args.len);
+	for (struct arg arg; out->len < limit && args_next(&args, &arg);) {
+		if (arg.text.len > ARG_TEXT_MAX) {
+			arg.text.len = ARG_TEXT_MAX;
+			arg.type = ARG_TEXT; /* JSON that is cut is no longer JSON */
+		}
+		args_add(out, &arg);
+	}
+}
+
 void span_instance_keep(struct span_instance *instance, const struct event *end)
 {
-	struct str args = end->args;
-	struct arg arg;
 	char hex[FIELDS_HEX_MAX];
 
 	instance->track = end->track;
@@ -31,13 +44,7 @@ void span_instance_keep(struct span_instance *instance, const struct event *end)
 		args_add(&instance->args, &(struct arg){ .key = STR("name"),
 							 .type = ARG_TEXT,
 							 .text = end->site->name });
-	while (instance->args.len < ARGS_MAX && args_next(&args, &arg)) {
-		if (arg.text.len > ARG_TEXT_MAX) {
-			arg.text.len = ARG_TEXT_MAX;
-			arg.type = ARG_TEXT; /* JSON that is cut is no longer JSON */
-		}
-		args_add(&instance->args, &arg);
-	}
+	span_args_add_cut(&instance->args, end->args);
 	if (end->chain)
 		args_add_text(&instance->args, STR("chain_id"),
 			      fields_hex(hex, end->chain->high, end->chain->low));

@@ -12,6 +12,8 @@ struct span_instance {
 	struct buf args; /* long values are cut; last comes its chain_id, if it has one */
 };
 
+/* Appends as much of `args` as is worth showing. */
+void span_args_add_cut(struct buf *out, struct str args);
 /* Fills `instance` from a span's END, reusing its buffers. */
 void span_instance_keep(struct span_instance *instance, const struct event *end);
 void span_instance_free(struct span_instance *instance);

@@ -7,12 +7,16 @@ enum {
 struct span {
 	uint32_t name;
 	int64_t start_ns, end_ns;
+	uint64_t number, ticket;
+	int64_t spent_ns[PATH_WAITING]; /* on the path so far, by state */
 };
 
 /* A track as it was at the time that the walk has reached. */
 struct place {
 	const struct track *track;
 	ARRAY(struct span) spans;
+	struct span outside; /* stands for its time in no span */
+	struct span queued;  /* for its leg */
 	enum path_state state;
 	uint32_t cpu;
 	struct place *waker; /* the thread that will end its sleep, or NULL */
@@ -27,9 +31,8 @@ struct leg {
 	int64_t asked_ns; /* when the wait began; if TIME_NEVER, at the waiter's previous entry */
 	bool drives_lane; /* the leg below is an async span, and this thread may do other work too
 			   */
-	/* If set, the span `queued_name` had not begun, and this had sent for it at `sent_ns`. */
+	/* If set, the place's `queued` span had not begun, and this sent for it at `sent_ns`. */
 	struct place *sender;
-	uint32_t queued_name;
 	int64_t sent_ns;
 };
 
@@ -41,10 +44,10 @@ struct walk {
 	struct leg legs[LEGS_MAX];
 	size_t len;
 	int64_t now_ns, start_ns, end_ns;
-	uint32_t no_span;
+	uint64_t spans; /* numbered so far */
 };
 
-static const struct span *innermost(const struct place *place)
+static struct span *innermost(const struct place *place)
 {
 	return place->spans.len ? &place->spans.items[place->spans.len - 1] : NULL;
 }
@@ -88,11 +91,14 @@ static bool is_blank(const struct walk *walk, const struct leg *leg)
 	       (state == PATH_WORKING || (leg->drives_lane && state == PATH_SLEEPING));
 }
 
-static struct path_hop hop_of(const struct walk *walk, const struct place *place)
+static struct span *current(struct place *place)
 {
-	const struct span *span = innermost(place);
+	return place->spans.len ? innermost(place) : &place->outside;
+}
 
-	return (struct path_hop){ place->track, span ? span->name : walk->no_span };
+static struct path_hop hop_of(struct place *place)
+{
+	return (struct path_hop){ place->track, current(place)->name };
 }
 
 /* Keeps the first hops and the last. */
@@ -104,7 +110,7 @@ static void set_route(const struct walk *walk, struct path_part *part, size_t le
 		if (walk->legs[i].place->track == last.track)
 			continue;
 		if (part->route_len < PATH_ROUTE_MAX - 1)
-			part->route[part->route_len++] = hop_of(walk, walk->legs[i].place);
+			part->route[part->route_len++] = hop_of(walk->legs[i].place);
 		else
 			part->hops_omitted++;
 	}
@@ -121,6 +127,22 @@ static enum path_state own_state(const struct walk *walk, size_t legs)
 										  : PATH_WAITING;
 }
 
+/* Returns whether `span` has now given `part` the most time. */
+static bool charge(struct path_part *part, struct span *span, int64_t ns)
+{
+	int64_t spent_ns = span->spent_ns[part->state] += ns;
+
+	part->ns += ns;
+	if (spent_ns <= part->largest_ns)
+		return false;
+	if (part->largest != span->number)
+		part->longest_ns = 0;
+	part->largest_ns = spent_ns;
+	part->largest = span->number;
+	part->ticket = span->ticket;
+	return true;
+}
+
 static void add_time(struct walk *walk, int64_t ns)
 {
 	size_t legs = walk->len;
@@ -131,16 +153,16 @@ static void add_time(struct walk *walk, int64_t ns)
 	const struct leg *leg = &walk->legs[legs - 1];
 	struct place *place = leg->place;
 	struct place *holder = *ARRAY_AT(walk->holders, place->cpu);
-	struct path_hop hop = hop_of(walk, place);
+	struct span *span = current(place);
 	enum path_state state = place->state;
 
 	walk->path->own_ns[own_state(walk, legs)] += ns;
 	if (state == PATH_RUNNABLE && holder && holder != place) {
 		place = holder;
-		hop = hop_of(walk, holder);
+		span = current(holder);
 		state = PATH_HOLDS_CPU;
 	} else if (leg->sender && !span_of(walk, leg)) {
-		hop.name = leg->queued_name;
+		span = &place->queued;
 		state = state == PATH_RUNNABLE ? state : PATH_QUEUED;
 	} else if (leg->sender) {
 		state = PATH_AHEAD;
@@ -148,11 +170,10 @@ static void add_time(struct walk *walk, int64_t ns)
 	if (!place->process)
 		place->process = lexicon_add_process(walk->names, place->track->process);
 
-	struct path_part *part = path_part(walk->path, place->process, hop.name, state);
-	part->ns += ns;
-	if (ns > part->longest_ns) {
+	struct path_part *part = path_part(walk->path, place->process, span->name, state);
+	if (charge(part, span, ns) && ns > part->longest_ns) {
 		part->longest_ns = ns;
-		set_route(walk, part, legs, hop);
+		set_route(walk, part, legs, (struct path_hop){ place->track, span->name });
 	}
 }
 
@@ -212,7 +233,7 @@ static void undo_begin(struct walk *walk, struct place *place, const struct entr
 	struct leg *leg = top(walk);
 	if (span->end_ns >= leg->entered_ns) {
 		leg->sender = &walk->places[entry->other];
-		leg->queued_name = span->name;
+		place->queued = *span;
 		leg->sent_ns = entry->since_ns;
 	}
 }
@@ -281,8 +302,8 @@ static void undo(struct walk *walk, const struct entry *entry)
 
 	struct place *place = &walk->places[entry->track];
 	if (entry->kind == ENTRY_END) {
-		ARRAY_PUSH(place->spans,
-			   (struct span){ entry->other, entry->since_ns, entry->ts_ns });
+		ARRAY_PUSH(place->spans, (struct span){ entry->other, entry->since_ns, entry->ts_ns,
+							++walk->spans, entry->args });
 	} else if (entry->kind == ENTRY_BEGIN) {
 		undo_begin(walk, place, entry);
 	} else if (entry->kind == ENTRY_STATE) {
@@ -359,11 +380,13 @@ int walk_window(struct path *path, struct window *window, const struct trace *tr
 		.now_ns = end_ns,
 		.start_ns = path->span.start_ns,
 		.end_ns = end_ns,
-		.no_span = lexicon_add(window->names, STR("(no span)")),
 	};
+	uint32_t no_span = lexicon_add(window->names, STR("(no span)"));
 
-	for (size_t i = 0; i < trace->tracks.len; i++)
+	for (size_t i = 0; i < trace->tracks.len; i++) {
 		walk.places[i].track = trace->tracks.items[i];
+		walk.places[i].outside = (struct span){ no_span, .number = ++walk.spans };
+	}
 	run(&walk, window);
 	for (size_t i = 0; i < trace->tracks.len; i++)
 		free(walk.places[i].spans.items);

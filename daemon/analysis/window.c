@@ -16,6 +16,7 @@ void window_init(struct window *window, struct instance wanted, struct str name,
 		.wanted = wanted,
 		.name = name,
 		.names = names,
+		.stash.fd = -1,
 		.limit_ns = durations_sum(wanted.start_ns + wanted.dur_ns,
 					  window_slack_ns(wanted.dur_ns)),
 	};
@@ -56,6 +57,8 @@ static void begin_span(struct window *window, const struct event *event)
 	span->has_cause = span->has_chain = false;
 	span->callers.len = 0;
 	span->arrow = 0;
+	span->args_at = track->args.len;
+	buf_add(&track->args, event->args.text, event->args.len);
 	if (event->track->kind == TRACK_CPU)
 		cpu_of(window, event->track->real_tid)->interrupts++;
 	if (!is_inside(window, event->ts_ns))
@@ -79,12 +82,24 @@ static bool is_wanted(const struct window *window, const struct event *end)
 	       lexicon_is_called(end->site, window->name);
 }
 
-static uint64_t write_end(struct window *window, const struct window_track *track, int64_t ts_ns)
+static uint64_t write_end(struct window *window, const struct window_track *track, int64_t ts_ns,
+			  struct str args)
 {
 	const struct open_span *span = &track->spans.items[track->spans.len - 1];
+	uint64_t ticket = args.len ? stash_put(&window->stash, args) : 0;
 
-	return journal_add(&window->journal, (struct entry){ ENTRY_END, track->index, span->name,
-							     ts_ns, span->start_ns });
+	return journal_add(&window->journal,
+			   (struct entry){ ENTRY_END, track->index, span->name, ts_ns,
+					   span->start_ns, .args = ticket });
+}
+
+/* Lends the arguments that the innermost span began with, and forgets them. */
+static struct str take_args(struct window_track *track)
+{
+	size_t at = track->spans.items[track->spans.len - 1].args_at, len = track->args.len - at;
+
+	track->args.len = at;
+	return (struct str){ len ? track->args.data + at : NULL, len };
 }
 
 static void end_span(struct window *window, const struct event *event)
@@ -94,7 +109,7 @@ static void end_span(struct window *window, const struct event *event)
 	if (is_inside(window, event->ts_ns)) {
 		calls_end(window, track, event);
 
-		uint64_t position = write_end(window, track, event->ts_ns);
+		uint64_t position = write_end(window, track, event->ts_ns, event->args);
 		if (is_wanted(window, event)) {
 			span_instance_keep(&window->found, event);
 			window->found_position = position;
@@ -102,6 +117,7 @@ static void end_span(struct window *window, const struct event *event)
 	}
 	if (event->track->kind == TRACK_CPU)
 		cpu_of(window, event->track->real_tid)->interrupts--;
+	take_args(track);
 	track->spans.len--;
 	track->active_ns = event->ts_ns;
 }
@@ -206,7 +222,7 @@ void window_close(struct window *window)
 		if (!track)
 			continue;
 		for (; track->spans.len; track->spans.len--)
-			write_end(window, track, TIME_NEVER);
+			write_end(window, track, TIME_NEVER, take_args(track));
 		set_state(window, track, PATH_WORKING, 0, TIME_NEVER);
 	}
 	for (size_t i = 0; i < window->cpus.len; i++)
@@ -221,6 +237,7 @@ void window_free(struct window *window)
 		if (track) {
 			free(track->spans.items);
 			free(track->callees.items);
+			buf_free(&track->args);
 		}
 		free(track);
 	}
@@ -228,5 +245,6 @@ void window_free(struct window *window)
 	free(window->cpus.items);
 	calls_free(window);
 	journal_free(&window->journal);
+	stash_free(&window->stash);
 	span_instance_free(&window->found);
 }

@@ -5,6 +5,7 @@
 #include "analysis/instances.h"
 #include "analysis/journal.h"
 #include "analysis/path.h"
+#include "analysis/stash.h"
 #include "base/units.h"
 
 #define WINDOW_CALLERS_MAX 4
@@ -29,6 +30,7 @@ struct callers {
 struct open_span {
 	int64_t start_ns;
 	uint64_t position; /* of its ENTRY_BEGIN */
+	size_t args_at;	   /* in its track's `args` */
 	uint32_t name;
 	bool has_cause, has_chain;
 	struct callers callers;
@@ -46,6 +48,7 @@ struct callee {
 struct window_track {
 	uint32_t index;
 	ARRAY(struct open_span) spans;
+	struct buf args; /* that those began with, in case they outlast the window */
 	ARRAY(struct callee) callees;
 	int64_t active_ns; /* its latest span event or arrow */
 	int64_t sent_ns;   /* its latest arrow */
@@ -72,6 +75,7 @@ struct window {
 	int64_t limit_ns; /* nothing later matters */
 
 	struct journal journal;
+	struct stash stash;
 	struct span_instance found;
 	uint64_t found_position; /* of its ENTRY_END */
 	bool has_scheduler, has_wakeups;

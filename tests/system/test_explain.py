@@ -223,3 +223,40 @@ def test_a_span_is_preferred_to_a_process_of_its_name(weft):
 def test_a_wrong_choice_is_explained(weft, words, status, message):
     trace = write(weft, span("request", 1, 0, 10))
     assert message in weft.run("explain", trace, *words, status=status).stderr
+
+
+def test_a_part_shows_the_arguments_of_the_span_that_gave_it_the_most_time(weft):
+    def read(start, end, path):
+        return span("read", 1, start, end, args={"path": path, "pad": "x" * 200})
+
+    path = write(
+        weft,
+        span("request", 1, 0, 50_000),
+        # The longest has the least time of its own, and the largest has no long stretch.
+        read(0, 9000, "longest"),
+        span("parse", 1, 1, 8999, args={"text": "\x1b" + "y" * 5000}),
+        read(9000, 9900, "37.png"),
+        *(span("tick", 1, at, at + 1) for at in range(9100, 9900, 100)),
+        read(9900, 10_300, "unbroken"),
+        *(read(at, at + 2, at) for at in range(11_000, 20_000, 3)),
+    )
+    by_name = {part["name"]: part for part in explain(weft, path)["path"]}
+    assert (by_name["read"]["args"]["path"], by_name["read"]["largest_ns"]) == ("37.png", 892_000)
+    assert len(by_name["parse"]["args"]["text"]) == 1024 and by_name["tick"]["args"] == {}
+    text = weft.run("explain", path, "--span", "request").stdout
+    assert "read in pid 1: path=37.png, pad=x" in text and "\x1b" not in text
+
+
+def test_a_culprit_that_outlasts_the_span_has_its_arguments_too(weft):
+    path = write(
+        weft,
+        span("request", 1, 0, 1000),
+        span("serve", 2, 400, 900_000, args={"job": 7}),
+        *arrow(1, 1, 10, 2, 401),
+        *arrow(2, 2, 990, 1, 995),
+    )
+    served = [part for part in explain(weft, path)["path"] if part["name"] == "serve"]
+    assert {part["state"]: part["args"] for part in served} == {
+        "working": {"job": 7},
+        "queued": {"job": 7},
+    }

@@ -73,17 +73,22 @@ void answer_add_place(cJSON *object, const struct track *track)
 	buf_free(&place);
 }
 
+void answer_end_line(struct str args)
+{
+	struct buf text = { 0 };
+
+	args_format(&text, args);
+	printf("%s%s\n", text.len ? ": " : "", TEXT_SAFE(buf_str(&text)));
+	buf_free(&text);
+}
+
 void answer_print_instance(const struct span_instance *instance, const struct replay *replay)
 {
-	struct buf args = { 0 };
-
 	fputs("in ", stdout);
 	answer_print_place(instance->track);
 	printf(" at %s%s", units_duration(instance->start_ns - replay->origin_ns).text,
 	       instance->cut_short ? ", unfinished" : "");
-	args_format(&args, buf_str(&instance->args));
-	printf("%s%s\n", args.len ? ": " : "", TEXT_SAFE(buf_str(&args)));
-	buf_free(&args);
+	answer_end_line(buf_str(&instance->args));
 }
 
 /* NULL for a value that JSON cannot hold exactly, which then goes as text. */

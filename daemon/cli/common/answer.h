@@ -17,6 +17,8 @@ void answer_add_args(cJSON *object, struct str args);
 
 /* Prints where and when a span ran and its arguments, and ends the line. */
 void answer_print_instance(const struct span_instance *instance, const struct replay *replay);
+/* Prints ": key=value, ..." if there are any, and a newline. */
+void answer_end_line(struct str args);
 /* The same and its name, as a new object. */
 cJSON *answer_instance(const struct span_instance *instance, const struct replay *replay);
 

@@ -48,11 +48,11 @@ static void print_times(const struct paths *paths, int64_t ns, int64_t median_ns
 	putchar(' ');
 }
 
-static void print_hop(const struct paths *paths, const struct path_hop *hop)
+static void print_hop(const struct paths *paths, const struct path_hop *hop, struct str args)
 {
 	printf("%s in ", TEXT_SAFE(lexicon_text(&paths->names, hop->name)));
 	answer_print_place(hop->track);
-	putchar('\n');
+	answer_end_line(args);
 }
 
 static void print_parts(const struct paths *paths)
@@ -68,7 +68,7 @@ static void print_parts(const struct paths *paths)
 
 		print_times(paths, part->ns, median_ns);
 		printf("%-18s  ", states[part->state].label);
-		print_hop(paths, &part->route[part->route_len - 1]);
+		print_hop(paths, &part->route[part->route_len - 1], buf_str(&part->args));
 		rest_ns -= part->ns;
 		median_rest_ns -= median_ns;
 	}
@@ -102,7 +102,8 @@ static void print_route(const struct paths *paths)
 			printf("  ... and %s more, the last of which\n",
 			       units_count(part->hops_omitted).text);
 		fputs(i ? "  waited for " : "  ", stdout);
-		print_hop(paths, &part->route[i]);
+		print_hop(paths, &part->route[i],
+			  i + 1 == part->route_len ? buf_str(&part->args) : STR(""));
 	}
 }
 
@@ -159,6 +160,8 @@ static cJSON *part_json(const struct paths *paths, const struct path_part *part)
 	cJSON_AddStringToObject(row, "state", states[part->state].key);
 	json_add_int(row, "ns", part->ns);
 	json_add_int(row, "median_ns", path_time_of(paths->median, part));
+	json_add_int(row, "largest_ns", part->largest_ns);
+	answer_add_args(cJSON_AddObjectToObject(row, "args"), buf_str(&part->args));
 	json_add_int(row, "via_omitted", (int64_t)part->hops_omitted);
 
 	cJSON *via = cJSON_AddArrayToObject(row, "via");
@@ -278,6 +281,7 @@ const struct command command_explain = {
 		.operands = "[FILE...] --span NAME",
 		.summary = "show where the time of a slow span went",
 		.details = "Follows the critical path through child spans, flows, chains and wake-ups.\n"
+			   "Each part shows the arguments of the span that gave it the most time.\n"
 			   "--pid and --chain pick the span; its path may still lead anywhere.\n"
 			   "With no file, it reads the daemon's buffer.",
 		.examples = "weft explain out.pftrace --span request\n"
