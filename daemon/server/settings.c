@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <weft_dir.h>
 
 #include "base/file.h"
@@ -274,9 +275,14 @@ char *settings_dump_dir(const struct settings *chosen, const char *runtime_dir)
 	char *state_dir = settings_state_dir(runtime_dir);
 	char *dir = chosen->dump_dir ? mem_printf("%s", chosen->dump_dir)
 				     : mem_printf("%s/dumps", state_dir);
+	/* Its paths are shown to users who stand in other folders. */
+	char *here = *dir == '/' ? NULL : getcwd(NULL, 0);
+	char *whole = here ? mem_printf("%s/%s", here, dir) : mem_printf("%s", dir);
 
+	free(here);
+	free(dir);
 	free(state_dir);
-	return dir;
+	return whole;
 }
 
 void settings_share(const struct settings *chosen, const char *path)

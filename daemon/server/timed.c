@@ -137,8 +137,8 @@ static void on_exit_of_weft(uv_process_t *process, int64_t status UNUSED, int si
 static int spawn(struct timed *timed)
 {
 	const char *const *values = config_get(timed->server->settings->config, &config_capture);
-	char *arguments[KEYS + 5] = { "weft", "record", "-o", timed->path };
-	char **given = arguments + 4, **next = given;
+	char *arguments[KEYS + 6] = { "weft", "record", "--unattended", "-o", timed->path };
+	char **given = arguments + 5, **next = given;
 	uv_stdio_container_t stdio[] = { { UV_IGNORE },
 					 { UV_IGNORE },
 					 { UV_INHERIT_FD, { .fd = STDERR_FILENO } } };

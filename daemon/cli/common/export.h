@@ -15,7 +15,8 @@ extern struct export_request {
 	 * stopped (start it with 'weft start')". */
 	const char *why_empty;
 	bool expects_programs; /* add that too if every event is the kernel's */
-	bool is_unattended;    /* the words go to the daemon's log, so give no advice on viewers */
+	bool is_unattended;    /* the words go to the daemon's log, so give no advice on keys or
+				  viewers */
 } export_request;
 
 /* The first half of export_prepare(): settles the path and the format, and opens nothing. */

@@ -60,6 +60,28 @@ static void print_dumps(const cJSON *reply)
 		print_dump(dump, width, json_get_bool(reply, "admin"));
 }
 
+static int earliest_first(const void *left, const void *right)
+{
+	int64_t a_ns = json_get_int(*(cJSON *const *)left, "time_ns", 0);
+	int64_t b_ns = json_get_int(*(cJSON *const *)right, "time_ns", 0);
+
+	return (a_ns > b_ns) - (a_ns < b_ns);
+}
+
+/* The daemon has them in the order in which they were finished. */
+static void sort_dumps(cJSON *dumps)
+{
+	ARRAY(cJSON *) sorted = { 0 };
+
+	while (dumps && dumps->child)
+		ARRAY_PUSH(sorted, cJSON_DetachItemViaPointer(dumps, dumps->child));
+	if (sorted.len)
+		qsort(sorted.items, sorted.len, sizeof(void *), earliest_first);
+	for (size_t i = 0; i < sorted.len; i++)
+		cJSON_AddItemToArray(dumps, sorted.items[i]);
+	free(sorted.items);
+}
+
 static int copy(int fd, struct writer *writer)
 {
 	ssize_t len;
@@ -153,6 +175,7 @@ static int run(int argc UNUSED, char **argv UNUSED)
 	int status = control_ask(control_request("dumps"), &reply, NULL);
 	if (status)
 		return status;
+	sort_dumps(json_get(reply, "dumps"));
 	if (wanted)
 		status = fetch(file_wanted(json_get(reply, "dumps")));
 	else if (as_json)

@@ -177,12 +177,14 @@ int record_capture(struct recording *recording, int *control_fd, struct child *c
 
 static void announce(void)
 {
+	const char *hint = export_request.is_unattended ? "" : "; Ctrl-C ends it early";
+
 	if (record_options.iterations)
-		log_info("recording %s iterations; Ctrl-C ends it early",
-			 units_count(record_options.iterations).text);
+		log_info("recording %s iterations%s", units_count(record_options.iterations).text,
+			 hint);
 	else if (record_options.duration_ns)
-		log_info("recording for %s; Ctrl-C ends it early",
-			 units_duration(record_options.duration_ns).text);
+		log_info("recording for %s%s", units_duration(record_options.duration_ns).text,
+			 hint);
 	else
 		log_info("recording until Ctrl-C");
 }

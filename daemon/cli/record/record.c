@@ -97,6 +97,7 @@ static const char *parse_pids(const char *text, void *target)
 static const struct option_spec options[] = {
 	{ .type = OPTION_GROUP, .target = (void *)export_options },
 	{ .type = OPTION_GROUP, .target = (void *)selection_options },
+	{ "unattended", 0, OPTION_FLAG, &export_request.is_unattended, NULL }, /* from weftd */
 	{ "duration", 'd', OPTION_CUSTOM, &record_options.duration_ns, "DURATION",
 	  "stop after this long", parse_length },
 	{ "start", 0, OPTION_CUSTOM, &record_options.start_ns, "TIME",
