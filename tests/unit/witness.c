@@ -128,7 +128,8 @@ static int on_finish(struct sink *sink, const struct replay *replay)
 {
 	struct witness *witness = CONTAINER_OF(sink, struct witness, sink);
 
-	PROMISE(replay->end_ns >= witness->now_ns && replay->events == witness->events);
+	PROMISE(replay->end_ns >= witness->now_ns && replay->events >= witness->events);
+	PROMISE(replay->events == witness->events || !sink->needs_flows);
 	for (size_t i = 0; i < witness->tracks.len; i++)
 		PROMISE(!witness->tracks.items[i].open.len);
 	for (size_t i = 0; i < witness->seen.len; i++)

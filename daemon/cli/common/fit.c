@@ -11,6 +11,7 @@
 struct trial {
 	struct sink sink;
 	struct sink *inner;
+	struct replay result;
 	ARRAY(int64_t) times;
 	uint64_t events, stride, bytes;
 };
@@ -61,7 +62,7 @@ static int trial_run(struct trial *trial, struct fit *fit, const struct filter *
 		.event = trial_event,
 		.finish = trial_finish,
 	};
-	r = replay_run(fit->trace, filter, &trial->sink, fit->progress, NULL);
+	r = replay_run(fit->trace, filter, &trial->sink, fit->progress, &trial->result);
 	trial->inner->free(trial->inner);
 	if (r >= 0)
 		r = writer_commit(writer, &trial->bytes);
@@ -159,7 +160,7 @@ int fit_narrow(struct fit *fit, struct filter *filter)
 	struct search search = { 0 };
 	int r = trial_run(&search.large, fit, filter);
 
-	fit->events_before = search.large.events;
+	fit->events_before = search.large.result.events;
 	if (r >= 0 && search.large.bytes > fit->max_bytes)
 		r = search_start(&search, fit, filter);
 	free(search.large.times.items);

@@ -84,6 +84,7 @@ static void add_summary(const struct stats *stats, struct answer_json *json)
 
 	json_add_int(totals, "from_ns", replay->from_ns - replay->origin_ns);
 	json_add_int(totals, "duration_ns", stats_window_ns(stats));
+	json_add_int(totals, "events", replay->events);
 	json_add_int(totals, "spans", stats->span_count);
 	json_add_int(totals, "span_names", stats->spans.len);
 	json_add_int(totals, "kernel_span_names", stats->kernel_spans.len);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/common/load.h"
 #include "cli/inspect/report.h"
 
 enum {
@@ -61,7 +62,11 @@ static void print_summary(const struct report *report)
 	printf(" in %s", units_duration(stats_window_ns(&report->stats)).text);
 	print_count(", from ", replay->threads, "thread", "threads");
 	print_count(" in ", replay->processes, "process", "processes");
-	printf("\nEvents: %s kept, %s overwritten, %s lost\n",
+	printf("\nEvents: %s in this report", units_count(replay->events).text);
+	if (replay->filtered)
+		printf(", %s left out by filters", units_count(replay->filtered).text);
+	printf("\nWhole recording%s, in raw events: %s kept, %s overwritten, %s lost\n",
+	       filter_picks_processes(&load_filter) ? " of these processes" : "",
 	       units_count(replay->counts.kept).text, units_count(replay->counts.overwritten).text,
 	       units_count(replay->counts.lost).text);
 	for (size_t i = 0; i < report->caveats.len; i++)

@@ -181,8 +181,12 @@ void handover_flow_in(struct pass *pass, struct row *row, const struct event *ev
 		if (!row->depth)
 			foresight_put_arrow(plan->foresight, owner, false, &arrow);
 	}
-	if (!admit(pass, arrow.out_ns >= plan->from_ns) || !plan->with_arrows)
+	if (!admit(pass, arrow.out_ns >= plan->from_ns))
 		return;
+	if (!plan->with_arrows) {
+		plan->replay->events += 2; /* so that the count does not depend on the sink */
+		return;
+	}
 
 	struct event *in = point(pass, row, EVENT_FLOW_IN, event);
 

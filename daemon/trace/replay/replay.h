@@ -38,7 +38,7 @@ struct replay {
 	int64_t wall_offset_ns; /* Unix time = an event's time + this */
 	bool has_wall_clock;
 	/* Final at finish(). */
-	uint64_t events;		    /* handed to the sink */
+	uint64_t events;		    /* for the sink, with the flows that it did not need */
 	uint64_t filtered;		    /* left out by the filter */
 	uint64_t spans, processes, threads; /* among the events handed over */
 	struct counts counts;		    /* of the selected processes */
