@@ -1,7 +1,6 @@
 #include "base/errand.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 
 #include "base/file.h"
@@ -43,15 +42,14 @@ static void reap(void)
 	}
 }
 
-/* Signals must go on reaching the caller's thread. */
-static bool start(struct errand *errand)
+bool errand_start_thread(pthread_t *thread, void *(*job)(void *context), void *context)
 {
 	sigset_t all, saved;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 
-	bool started = pthread_create(&errand->thread, NULL, run, errand) == 0;
+	bool started = pthread_create(thread, NULL, job, context) == 0;
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	return started;
 }
@@ -66,7 +64,7 @@ int errand_load(const char *path, size_t limit, struct buf *out, int64_t patienc
 	*errand = (struct errand){ .path = mem_printf("%s", path),
 				   .limit = limit,
 				   .result = -EAGAIN };
-	if (blocked_len < ERRANDS_MAX && start(errand) &&
+	if (blocked_len < ERRANDS_MAX && errand_start_thread(&errand->thread, run, errand) &&
 	    pthread_clockjoin_np(errand->thread, NULL, CLOCK_MONOTONIC, &due) != 0) {
 		blocked[blocked_len++] = errand;
 		return -ETIMEDOUT;

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "base/closer.h"
 #include "base/log.h"
 #include "base/program.h"
 
@@ -18,6 +19,7 @@ int server_run_weft(struct server *server, uv_process_t *process, uv_process_opt
 
 	options.file = weft;
 	options.flags = UV_PROCESS_DETACHED; /* Ctrl-C for the daemon must not end it */
+	closer_settle();
 
 	int r = uv_spawn(&server->loop, process, &options);
 	if (r < 0)

@@ -1,8 +1,10 @@
 /* clients.c - connections, and the turns in which pools are read. clients_greet.c admits them. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <weft_dir.h>
 
+#include "base/closer.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/socket.h"
@@ -190,13 +192,36 @@ void client_attach(struct client *client, struct source *source, int pidfd)
 		client->death = watch_new(clients->loop, pidfd, on_death, client);
 }
 
+/* Only shared memory is sure to close at once. */
+static ssize_t receive_hello(struct client *client, struct wire_hello *hello, int *pool_fd)
+{
+	bool has_room = closer_has_room(client->peer.uid);
+	ssize_t len = socket_receive(watch_fd(client->socket), hello, sizeof(*hello),
+				     has_room ? pool_fd : NULL);
+
+	if (len > 0 && !has_room) {
+		clients_refuse(
+			client->clients, &client->peer,
+			"its user has sent files that cannot be closed (end their stalled mounts)");
+		client->clients->turned_away = true;
+		return 0;
+	}
+	if (*pool_fd < 0 || fcntl(*pool_fd, F_GET_SEALS) >= 0)
+		return len;
+	closer_close(*pool_fd, client->peer.uid);
+	*pool_fd = -1;
+	clients_refuse(client->clients, &client->peer, POOL_NOT_SEALED);
+	return 0;
+}
+
 static void read_packets(struct client *client)
 {
 	for (int i = 0; client->socket && i < WAKES_AT_ONCE; i++) {
 		struct wire_hello hello;
 		int pool_fd = -1;
-		ssize_t len = socket_receive(watch_fd(client->socket), &hello, sizeof(hello),
-					     client->source ? NULL : &pool_fd);
+		ssize_t len = client->source ? socket_receive(watch_fd(client->socket), &hello,
+							      sizeof(hello), NULL)
+					     : receive_hello(client, &hello, &pool_fd);
 
 		if (len == -EAGAIN)
 			break;
@@ -351,6 +376,7 @@ bool clients_are_behind(const struct clients *clients, const struct source *sour
 
 void clients_tick(struct clients *clients)
 {
+	closer_reap();
 	sweep(clients, POOL_EVERYTHING, TICK_BYTES);
 	list_for_each (struct client, client, &clients->all, link) {
 		if (client->pool)

@@ -52,7 +52,7 @@ static const char *check_file(int fd, struct stat *info)
 	struct statfs system;
 
 	if (seals < 0 || (seals & needed) != needed)
-		return "its pool is not a sealed memfd";
+		return POOL_NOT_SEALED;
 	if (fstatfs(fd, &system) < 0 || system.f_type != TMPFS_MAGIC || fstat(fd, info) < 0)
 		return "its pool is not ordinary shared memory";
 	if (info->st_size < WIRE_POOL_MIN || info->st_size > WIRE_POOL_MAX ||

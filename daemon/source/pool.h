@@ -6,6 +6,8 @@
 #include "base/quota.h"
 #include "trace/store/store.h"
 
+#define POOL_NOT_SEALED "its pool is not a sealed memfd"
+
 struct pool;
 
 /* Takes `fd`. On failure, *why says what is wrong with it. */

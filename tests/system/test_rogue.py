@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -177,6 +178,25 @@ def test_a_lingering_socket_does_not_hold_the_loop(weft):
             stuck.close()
         assert peer.recv(1) == b""
         still_serves(weft)
+
+
+@needs_root
+def test_a_file_of_a_stalled_mount_holds_neither_the_loop_nor_a_dump(weft):
+    if not os.access("/dev/fuse", os.W_OK):
+        pytest.skip("it needs /dev/fuse")
+    daemon = weft.daemon()
+    before, mock = descriptors(daemon), Path(__file__).with_name("stalled_mount.py")
+    weft.puppet("instant early")
+    events_socket = weft.dir / "clients/events.sock"
+    sender = weft.spawn("unshare", "--mount", sys.executable, mock, events_socket, 20)
+    assert sender.stdout.readline() == "sent\n"
+    assert any("cannot be closed" in row["why"] for row in weft.status()["refused"])
+    assert len(os.listdir(f"/proc/{daemon.pid}/task")) == 1 + 16
+    daemon.send_signal(signal.SIGUSR1)
+    wait_until(lambda: list(weft.dir.glob("dumps/*.pftrace")))
+    sender.stdin.close()
+    wait_until(lambda: descriptors(daemon) < before + 8)
+    still_serves(weft)
 
 
 def test_a_source_cannot_be_taken_over_or_revived_by_its_id(weft):

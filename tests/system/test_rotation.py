@@ -158,6 +158,7 @@ def test_recording_resumes_after_the_daemon_is_killed(weft):
     assert (instants(first), instants(second)) == (["before"], ["after"])
     assert not events(first, "X") and events(second, "X", "across")[0]["args"] == {"depth": 0}
     assert "was away" in second["weft"]["notes"][0]
+    assert "upper bound" in second["weft"]["notes"][0]
     assert second["weft"]["events"]["lost"] == 70
 
 

@@ -78,8 +78,9 @@ static int write_edition(struct files *files, enum edition edition, uint64_t *by
 	int r = record_read_reel(&files->recording, trace);
 
 	if (files->follows_gap)
-		trace_note(trace,
-			   "the daemon was away before this file, and events are missing there");
+		trace_note(
+			trace,
+			"the daemon was away before this file, and events are missing there; the count of lost events is an upper bound, since it has all that programs wrote meanwhile, wanted here or not");
 	if (r == 0) {
 		trace->inputs.items[0]->is_cut = edition == EDITION_FILE;
 		r = carry_into(&files->carry, trace);
