@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, PROGRAMS, SOURCE, events, load_json, needs_root, perfetto, wait_until
 from rogue import ALICE, Control, user
+from safety import stopped
 
 PINGPONG = BUILD / "tests/bench/pingpong"
 TRACING = "/sys/kernel/tracing"
@@ -268,6 +269,18 @@ def test_a_process_that_is_gone_before_the_daemon_runs_has_its_command_line(weft
     short, long = [life["args"]["command"] for life in lives]
     assert short == "/bin/true 'a b' ''"
     assert long == ("/bin/true " + "x" * 5000)[:4093] + "..."
+
+
+def test_no_byte_of_a_sampled_stacks_environment_is_stored(weft):
+    daemon = weft.daemon("--kernel", "sched")
+    env = {**weft.env, "TOKEN": "hunter2" * 700}
+    with stopped(daemon):
+        for words in [[], [""], ["a", "", "b"], *(["x" * n] for n in range(4080, 4090))]:
+            weft.call("setarch", "-R", "/bin/true", *words, env=env)
+    lives = events(weft.dump(), "b", "true")
+    assert "/bin/true a '' b" in [life["args"].get("command") for life in lives]
+    stored = (weft.dir / "store").read_bytes()
+    assert b"x" * 4000 in stored and b"TOKEN=" not in stored and b"hunter2" not in stored
 
 
 def test_a_cpu_that_has_been_offline_is_recorded_again(weft):

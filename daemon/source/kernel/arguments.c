@@ -28,6 +28,20 @@ static bool take_stack(struct str *sample, struct str *stack)
 	return true;
 }
 
+/* The environment's texts follow the arguments', so the count must be beyond doubt. It is wrong
+ * for an x32 program, whose words are narrower than its registers. */
+static bool read_table(struct str stack, size_t size, uint64_t *count, uint64_t *first_at)
+{
+	uint64_t found = 0, address;
+
+	if (!take_word(&stack, size, count) || !take_word(&stack, size, first_at))
+		return false;
+	for (address = *first_at; address; found++)
+		if (!take_word(&stack, size, &address))
+			return false;
+	return found && found == *count;
+}
+
 bool arguments_find(struct str sample, size_t limit, struct str *words)
 {
 	uint64_t abi, stack_at, count, first_at;
@@ -38,10 +52,7 @@ bool arguments_find(struct str sample, size_t limit, struct str *words)
 		return false;
 
 	size_t size = abi == PERF_SAMPLE_REGS_ABI_32 ? sizeof(uint32_t) : sizeof(uint64_t);
-	struct str table = stack;
-
-	if (!take_word(&table, size, &count) || !count || !take_word(&table, size, &first_at) ||
-	    first_at - stack_at >= stack.len)
+	if (!read_table(stack, size, &count, &first_at) || first_at - stack_at >= stack.len)
 		return false;
 	scan_take(&stack, first_at - stack_at);
 	*words = (struct str){ stack.text, 0 };
