@@ -59,34 +59,65 @@ struct writer *writer_for_fd(int fd, bool gzip)
 	return &output->writer;
 }
 
-/* Unlike realpath(), this also follows a link to a file that does not exist yet. */
-static char *follow_links(const char *path)
+/* The kernel's rule for fs.protected_symlinks, which it cannot apply to a link that is only read.
+ */
+static bool is_planted(const char *path, const struct stat *link)
 {
-	char *target = mem_printf("%s", path);
-	char link[PATH_MAX + 1];
-	ssize_t len;
+	char *dir = file_beside(path, ".");
+	struct stat folder;
+	bool planted =
+		link->st_uid != geteuid() &&
+		(stat(dir, &folder) < 0 || (folder.st_mode & S_ISVTX && folder.st_mode & S_IWOTH &&
+					    folder.st_uid != link->st_uid));
 
-	for (int i = 0; i < SYMLINKS_MAX && (len = readlink(target, link, PATH_MAX)) > 0; i++) {
-		link[len] = '\0';
+	free(dir);
+	return planted;
+}
 
-		char *next = file_beside(link[0] == '/' ? "" : target, link);
-		free(target);
-		target = next;
+/* Unlike realpath(), this also follows a link to a file that does not exist yet. */
+static int follow_links(char **path)
+{
+	for (int i = 0; i < SYMLINKS_MAX; i++) {
+		char link[PATH_MAX + 1] = "";
+		struct stat info;
+		int fd = open(*path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		bool is_link =
+			fd >= 0 && readlinkat(fd, "", link, PATH_MAX) > 0 && !fstat(fd, &info);
+
+		file_close(&fd);
+		if (!is_link)
+			return 0;
+		if (is_planted(*path, &info))
+			return -EACCES;
+
+		char *next = file_beside(link[0] == '/' ? "" : *path, link);
+		free(*path);
+		*path = next;
 	}
-	return target;
+	return -ELOOP;
 }
 
 /* The kernel's events take sudo, and a private file of root's would be of no use to whoever typed
- * that. Only in that user's own folder is the file theirs. */
-static void give_to_sudo_caller(int fd, const char *dir)
+ * that. Only in that user's own folder is the file theirs. They can change where a path leads, so
+ * this looks at where the file has landed. */
+static void give_to_sudo_caller(const struct replacement *file)
 {
 	const char *caller = getenv("SUDO_UID");
-	struct stat folder;
+	struct stat folder, named, own;
 	int64_t uid;
 
-	if (!geteuid() && caller && !units_parse_count(caller, &uid) && uid &&
-	    stat(dir, &folder) == 0 && folder.st_uid == uid)
-		(void)!fchown(fd, folder.st_uid, folder.st_gid);
+	if (geteuid() || !caller || units_parse_count(caller, &uid) || !uid)
+		return;
+
+	char *dir = file_beside(file->path, ".");
+	int dir_fd = open(dir, O_PATH | O_CLOEXEC);
+	if (fstat(dir_fd, &folder) == 0 && folder.st_uid == uid &&
+	    fstatat(dir_fd, basename(file->path), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    fstat(file->fd, &own) == 0 && own.st_nlink == 1 && own.st_dev == named.st_dev &&
+	    own.st_ino == named.st_ino)
+		(void)!fchown(file->fd, folder.st_uid, folder.st_gid);
+	file_close(&dir_fd);
+	free(dir);
 }
 
 static int open_path(struct output *output, const char *path)
@@ -105,12 +136,12 @@ static int open_path(struct output *output, const char *path)
 	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
 		return -errno;
 
-	char *target = follow_links(path), *dir = file_beside(target, ".");
-	int r = replacement_open(&output->file, AT_FDCWD, target, 0600);
-	output->fd = output->file.fd;
+	char *target = mem_printf("%s", path);
+	int r = follow_links(&target);
 	if (r == 0)
-		give_to_sudo_caller(output->fd, dir);
-	free(dir);
+		r = replacement_open(&output->file, AT_FDCWD, target, 0600);
+	if (r == 0)
+		output->fd = output->file.fd;
 	free(target);
 	return r;
 }
@@ -265,7 +296,11 @@ static int give_name(struct output *output)
 	if (fstat(output->fd, &info) < 0)
 		return -errno;
 	output->file_bytes = info.st_size;
-	return replacement_commit(&output->file);
+
+	int r = replacement_commit(&output->file);
+	if (r == 0)
+		give_to_sudo_caller(&output->file);
+	return r;
 }
 
 int writer_commit(struct writer *writer, uint64_t *file_bytes)

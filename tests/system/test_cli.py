@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import pytest
 from harness import NOBODY, events, needs_root
 
 NAMES = ["api", "worker 1", "cache"]
@@ -113,6 +114,28 @@ def test_a_trace_that_sudo_writes_into_the_callers_folder_is_the_callers(weft):
         weft.run("record", "-o", path, "--", "true")
         info = (weft.tmp / path).stat()
         assert (info.st_uid, info.st_mode & 0o777) == (owner, 0o600)
+
+
+@needs_root
+def test_a_folder_that_is_swapped_during_sudo_gives_no_file_away(weft):
+    for name in ("theirs", "roots"):
+        (weft.tmp / name).mkdir()
+    os.chown(weft.tmp / "theirs", NOBODY, NOBODY)
+    weft.env["SUDO_UID"] = str(NOBODY)
+    weft.run("record", "-o", "theirs/a.json", "--", "sh", "-c", "rmdir theirs; ln -s roots theirs")
+    assert (weft.tmp / "roots/a.json").stat().st_uid == 0
+
+
+@needs_root
+@pytest.mark.parametrize("owner, status", [(0, 0), (NOBODY, 1)])
+def test_in_a_shared_folder_only_ones_own_link_is_followed(weft, owner, status):
+    (weft.tmp / "shared").mkdir()
+    (weft.tmp / "shared").chmod(0o1777)
+    (weft.tmp / "precious").write_text("kept")
+    (weft.tmp / "shared/a.json").symlink_to("../precious")
+    os.lchown(weft.tmp / "shared/a.json", owner, owner)
+    said = weft.run("record", "-o", "shared/a.json", "--", "true", status=status).stderr
+    assert ((weft.tmp / "precious").read_text() == "kept") == ("denied" in said) == bool(status)
 
 
 def test_iterations_are_one_name_in_every_answer(weft):
