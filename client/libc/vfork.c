@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -29,6 +31,12 @@ bool vfork_ask_kernel(void)
 	return false;
 }
 
+/* An emulator may not have wiped it. */
+static void disown(void)
+{
+	*owner = 0;
+}
+
 /* Another library's constructor may need it first. */
 __attribute__((constructor)) static void set_up(void)
 {
@@ -45,6 +53,7 @@ __attribute__((constructor)) static void set_up(void)
 
 	madvise(page, sizeof(*owner), MADV_WIPEONFORK);
 	owner = page == MAP_FAILED ? &unwiped : page;
+	pthread_atfork(NULL, NULL, disown);
 	errno = saved_errno;
 }
 
@@ -54,7 +63,8 @@ __attribute__((used)) static void *expect_child(void)
 	set_up();
 	if (!*owner)
 		*owner = getpid();
-	vfork_doubts = DOUBTS;
+	if (vfork_doubts < DOUBTS)
+		vfork_doubts = DOUBTS;
 	return libc_vfork;
 }
 
@@ -96,7 +106,10 @@ __attribute__((visibility("default"))) int clone(int (*function)(void *), void *
 	va_end(rest);
 
 	set_up();
-	if (flags & CLONE_VM && flags & CLONE_VFORK)
+	if (flags & CLONE_VM && !(flags & CLONE_THREAD)) {
 		expect_child();
+		if (!(flags & CLONE_VFORK))
+			vfork_doubts = INT_MAX; /* it runs beside its parent, for any time */
+	}
 	return libc_clone(function, stack, flags, argument, parent_tid, tls, child_tid);
 }

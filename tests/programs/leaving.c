@@ -1,5 +1,6 @@
 /* leaving.c - leaves libc's calls in unusual ways, and knows nothing of weft. */
 
+#include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -39,6 +40,47 @@ static void children(void)
 	while (wait(NULL) > 0)
 		continue;
 	printf("%d\n", shared);
+}
+
+static int wait_and_borrow(void *unused)
+{
+	while (!shared)
+		sched_yield();
+	return borrow(unused);
+}
+
+static void sharer(void)
+{
+	static char stack[1 << 16];
+
+	clone(wait_and_borrow, stack + sizeof(stack), CLONE_VM | SIGCHLD, NULL);
+	if (!vfork()) /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+		_exit(0);
+	for (int i = 0; i < 100; i++)
+		fsync(-1);
+	shared = 1;
+	while (wait(NULL) > 0)
+		continue;
+	printf("%d\n", shared);
+}
+
+/* Each of two generations says what vfork() left in errno, and how its child ended. */
+static void generations(void)
+{
+	for (int i = 0; i < 2; i++) {
+		int status;
+
+		errno = EDOM;
+		if (!vfork()) /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+			_exit(7);
+		printf("%d ", errno == EDOM);
+		wait(&status);
+		printf("%d\n", WEXITSTATUS(status));
+		fflush(stdout);
+		fsync(-1);
+		if (i == 0 && fork() && wait(NULL))
+			return;
+	}
 }
 
 static void jump(int signal)
@@ -88,6 +130,10 @@ int main(int count, char **words)
 		return 1;
 	if (!strcmp(words[1], "children"))
 		children();
+	else if (!strcmp(words[1], "sharer"))
+		sharer();
+	else if (!strcmp(words[1], "generations"))
+		generations();
 	else if (!strcmp(words[1], "jumps"))
 		jumps();
 	else

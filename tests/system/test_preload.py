@@ -157,6 +157,17 @@ def test_a_vforks_child_shares_memory_and_stays_off_its_parents_row(weft):
     assert [e["pid"] != forked["pid"] for e in events(trace, "X", "fsync")] == [True] * 102
 
 
+def test_a_clone_that_runs_beside_its_parent_stays_off_its_row(weft):
+    said, trace = leave(weft, "sharer")
+    assert said == "2\n" and not events(trace, "X", "fdatasync")
+    assert len(events(trace, "X", "fsync")) == 100
+
+
+def test_vfork_returns_twice_and_a_later_fork_is_traced(weft):
+    said, trace = leave(weft, "generations")
+    assert said == "1 7\n" * 2 and len({e["pid"] for e in events(trace, "X", "fsync")}) == 2
+
+
 def test_calls_that_a_signal_jumps_out_of_do_not_pile_up(weft):
     _, trace = leave(weft, "jumps")
     assert [e["args"]["finished"] for e in events(trace, "X", "write")] == [False] * 300
