@@ -1,6 +1,7 @@
 /* chain.c - request chains: each thread's current one, and new ids. */
 #include "chain.h"
 
+#include <errno.h>
 #include <sched.h>
 
 #include "thread.h"
@@ -13,10 +14,12 @@ static uint64_t new_id(struct thread *thread, unsigned bits)
 	const struct pool *pool = pool_current();
 
 	if (UNLIKELY(!pool || pool != thread->ids_pool)) {
+		int saved_errno = errno;
 		uint64_t place = (uintptr_t)thread ^ (uint64_t)sched_getcpu() << 48;
 
 		thread->ids += sys_mix(sys_mix((uint64_t)wire_clock_ns(CLOCK_REALTIME)) ^ place);
 		thread->ids_pool = pool;
+		errno = saved_errno;
 	}
 
 	/* Atomic, because a signal handler may do the same in the middle of it. */
@@ -32,6 +35,14 @@ static void mark_call(weft_site *site, weft_chain call)
 		weft_site_emit(site, wire_call_id(call.low, call.span), NULL);
 }
 
+/* The fence keeps a signal handler's event from clearing the flag before the chain is in place. */
+static inline void set_chain(struct thread *thread, weft_chain chain)
+{
+	thread->chain = chain;
+	atomic_signal_fence(memory_order_seq_cst);
+	thread->chain_changed = true;
+}
+
 weft_chain weft_chain_get(void)
 {
 	return weft_tls.thread ? weft_tls.thread->chain : CHAIN_NONE;
@@ -41,10 +52,8 @@ void weft_chain_restore(weft_chain saved)
 {
 	struct thread *thread = weft_thread_get();
 
-	if (thread) {
-		thread->chain = saved;
-		thread->chain_changed = true;
-	}
+	if (thread)
+		set_chain(thread, saved);
 }
 
 weft_chain weft_chain_begin(void)
@@ -55,8 +64,7 @@ weft_chain weft_chain_begin(void)
 		return CHAIN_NONE;
 
 	uint64_t id = new_id(thread, CHAIN_ID_BITS);
-	thread->chain = (weft_chain){ .low = id };
-	thread->chain_changed = true;
+	set_chain(thread, (weft_chain){ .low = id });
 	return (weft_chain){ .low = id };
 }
 

@@ -63,6 +63,16 @@ def test_cxx_temporaries_are_safe_with_the_static_library(weft):
     assert (typed["bool"], typed["enum"], typed["bits"], typed["text"]) == (True, 1, 5, "text")
 
 
+def test_a_new_chain_keeps_errno_where_getcpu_is_forbidden(weft):
+    (weft.tmp / "chain.c").write_text("""
+        #include <errno.h>
+        #include <weft.h>
+        int sched_getcpu(void) { errno = EPERM; return -1; }
+        int main(void) { errno = EDOM; return !weft_chain_begin().low || errno != EDOM; }""")
+    weft.call("cc", *SANITIZE, f"-I{SOURCE}/include", "chain.c", LIBS / "libweft.a", "-o", "chain")
+    weft.call("./chain")
+
+
 def test_the_library_exports_only_its_interface_and_needs_only_libc(weft):
     listing = weft.call("nm", "-D", "--defined-only", LIBS / "libweft.so").stdout
     exported = {line.split()[-1] for line in listing.splitlines() if "asan" not in line}
