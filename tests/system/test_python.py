@@ -230,6 +230,21 @@ def test_a_span_made_while_off_is_recorded_once_it_is_on(weft):
     ]
 
 
+def test_compiled_code_below_a_bare_with_gets_a_real_span(weft):
+    # As with mypyc and Cython, there is no frame between each `with` and its call of span().
+    weft.call(*python(write(weft, """
+        import contextlib, functools, itertools, operator, weft
+        kept = []
+        spans = map(kept.append, map(weft.span, itertools.repeat("inner")))
+        managers = map(contextlib.nullcontext, spans)
+        take = functools.partial(next, managers)
+        def work():
+            with operator.call(next, managers), operator.call(take): pass
+        for _ in range(200): work()
+        assert {type(span) for span in kept} == {weft.Span}
+    """)))
+
+
 def test_a_span_that_is_off_makes_no_object(weft):
     done = weft.call(*python(write(weft, """
         import sys, weft

@@ -98,6 +98,52 @@ def test_a_program_ends_cleanly_while_threads_and_finalisers_still_run(weft):
     assert len(begun) >= done.stdout.count("late") > 0
 
 
+def test_a_finaliser_of_an_ended_thread_leaves_the_next_threads_calls_right(weft):
+    trace, _ = trace_calls(weft, write(weft, """
+        import _thread, itertools, operator, sys, threading, time
+        local, done = threading.local(), threading.Semaphore(0)
+        class Late:
+            def __del__(self): pass
+        def work():
+            local.late = Late()
+            time.sleep(0.02)
+        def start():
+            if hook := threading.getprofile(): sys.setprofile(hook)
+            work(), done.release()
+        for _ in range(3):
+            # Called from C, so that no event comes between one thread's last and the next's first.
+            begin = _thread.start_new_thread, start, ()
+            steps = begin, (time.sleep, 0.05), begin, (time.sleep, 0.01)
+            list(itertools.starmap(operator.call, steps))
+            done.acquire(), done.acquire(), time.sleep(0.01)
+    """))
+    assert [e.get("args") for e in events(trace, "X", "work")] == [None] * 6
+
+
+def test_two_threads_may_meet_a_function_at_once(weft):
+    trace, _ = trace_calls(weft, write(weft, """
+        import contextvars, threading
+        from weft import _support
+        describe, current_task = _support.describe_code, _support.current_task
+        using, described, inside = threading.Event(), threading.Event(), contextvars.ContextVar("")
+        def run(): pass
+        def other(): inside.set(True), contextvars.copy_context().run(run)
+        thread = threading.Thread(target=other)
+        def slow_describe(code):
+            if code is run.__code__ and not inside.get(False):
+                thread.start(), using.wait(30)
+            return describe(code)
+        def slow_current_task():
+            if inside.get(False): using.set(), described.wait(30)
+            return current_task()
+        _support.describe_code, _support.current_task = slow_describe, slow_current_task
+        run()
+        assert using.is_set()
+        described.set(), thread.join()
+    """))
+    assert len(events(trace, "X", "run")) == 2
+
+
 def test_c_code_still_shares_the_chain(weft):
     trace, _ = trace_calls(weft, write(weft, f"""
         import ctypes, weft

@@ -92,25 +92,31 @@ static struct function *function_new(const weft_site *kind, const void *identity
 	return function;
 }
 
-static COLD struct function *find_python(PyCodeObject *code)
+static struct function *function_of(PyCodeObject *code)
 {
 	void *extra = NULL;
 
 	PyUnstable_Code_GetExtra((PyObject *)code, extra_index, &extra);
-	if (!extra) {
+	return extra;
+}
+
+static COLD struct function *find_python(PyCodeObject *code)
+{
+	if (!function_of(code)) {
 		struct function *made = function_new(&python_calls, code, "",
 						     module_ask("describe_code", "(O)", code));
 
-		if (!made || PyUnstable_Code_SetExtra((PyObject *)code, extra_index, made) < 0) {
+		/* Meanwhile another thread may have made one, and be using it. */
+		if (!made || function_of(code) ||
+		    PyUnstable_Code_SetExtra((PyObject *)code, extra_index, made) < 0) {
 			PyErr_Clear();
 			free(made);
-			return NULL;
+		} else {
+			made->starts_work = !PyUnicode_CompareWithASCIIString(code->co_name, "run");
+			made->is_plain &= !made->starts_work;
 		}
-		made->starts_work = !PyUnicode_CompareWithASCIIString(code->co_name, "run");
-		made->is_plain &= !made->starts_work;
-		extra = made;
 	}
-	return recent[slot_of(code, RECENT)] = extra;
+	return recent[slot_of(code, RECENT)] = function_of(code);
 }
 
 FAST struct function *python_function(PyCodeObject *code)
@@ -294,14 +300,14 @@ PyMethodDef calls_functions[] = { { "trace_calls", trace_calls, METH_VARARGS }, 
 
 #else
 
-/* The stack of the thread that made the latest call. */
-static const PyThreadState *latest_thread;
+/* The stack of the thread that made the latest call. By its id, since its address is used again. */
+static uint64_t latest_id;
 static struct stack *latest_stack;
 
 static void forget_stack(struct stack *stack)
 {
 	if (stack == latest_stack)
-		latest_thread = NULL;
+		latest_id = 0;
 	stack_free(stack);
 }
 
@@ -324,7 +330,7 @@ static __attribute__((noinline)) struct stack *find_stack(const PyThreadState *t
 		Py_XDECREF(made);
 		PyErr_Clear();
 	}
-	latest_thread = stack ? thread : NULL;
+	latest_id = stack ? thread->id : 0;
 	return latest_stack = (struct stack *)stack;
 }
 
@@ -338,7 +344,7 @@ static __attribute__((noinline)) struct stack *find_stack(const PyThreadState *t
 			Py_RETURN_NONE;                                                            \
 		const PyThreadState *thread = PyThreadState_GetUnchecked();                        \
 		const void *frame = frame_running(thread);                                         \
-		struct stack *stack = thread == latest_thread ? latest_stack : find_stack(thread); \
+		struct stack *stack = thread->id == latest_id ? latest_stack : find_stack(thread); \
 		if (stack)                                                                         \
 			(action);                                                                  \
 		Py_RETURN_NONE;                                                                    \

@@ -26,16 +26,12 @@ static inline struct _PyInterpreterFrame *frame_running(const PyThreadState *thr
 
 #define FRAME_OPCODE(at, n) (((const uint8_t *)(at))[2 * (size_t)(n)])
 
-/* Is the running C function called straight from `with function(...):`, with no `as`? Nothing but
- * that statement then sees its result. It says no until the interpreter has specialised the call,
- * and for versions of Python that it does not know. The offsets step over inline caches. */
-static inline bool frame_feeds_bare_with(void)
-{
 #if PY_VERSION_HEX < 0x030f0000
-	const struct _PyInterpreterFrame *frame = frame_running(PyThreadState_GetUnchecked());
 
-	if (UNLIKELY(!frame))
-		return false;
+/* Is the frame in a call of a C function, whose result goes to a `with` that has no `as`? It says
+ * no until the interpreter has specialised the call. The offsets step over inline caches. */
+static inline bool frame_is_at_bare_with(const struct _PyInterpreterFrame *frame)
+{
 #if PY_VERSION_HEX < 0x030d0000
 	const void *at = frame->prev_instr;
 #else
@@ -58,7 +54,46 @@ static inline bool frame_feeds_bare_with(void)
 	       FRAME_OPCODE(at, 13) == POP_TOP;
 #endif
 #endif
+}
+
+/* Is that function the running one, and not compiled code that has called it in turn? */
+static inline bool frame_is_caller(const struct _PyInterpreterFrame *frame, const void *self,
+				   PyObject *const *args)
+{
+#if PY_VERSION_HEX < 0x030e0000
+#if PY_VERSION_HEX < 0x030d0000
+	const PyCodeObject *code = frame->f_code;
 #else
+	const PyCodeObject *code = (const PyCodeObject *)frame->f_executable;
+#endif
+	(void)self;
+	return (uintptr_t)args - (uintptr_t)frame->localsplus <
+	       sizeof(PyObject *) * (size_t)(code->co_nlocalsplus + code->co_stacksize);
+#else
+	/* `args` is a copy. The frame's stack ends in the callable, its self or NULL, and ours. */
+#define FROM_TOP(n) ((PyObject *)(frame->stackpointer[-(n)].bits & ~(uintptr_t)3))
+	const uint8_t *call = (const uint8_t *)frame->instr_ptr;
+
+	if (call[1] != 1 || FROM_TOP(1) != args[0])
+		return false;
+	return self == (call[0] == CALL_BUILTIN_FAST_WITH_KEYWORDS
+				? PyCFunction_GET_SELF(FROM_TOP(3))
+				: FROM_TOP(2));
+#endif
+}
+
+#endif
+
+/* Is this method called straight from `with self.method(args):`? Nothing but that statement then
+ * sees its result. It says no for versions of Python that it does not know. */
+static inline bool frame_feeds_bare_with(const void *self, PyObject *const *args)
+{
+#if PY_VERSION_HEX < 0x030f0000
+	const struct _PyInterpreterFrame *frame = frame_running(PyThreadState_GetUnchecked());
+
+	return LIKELY(frame) && frame_is_at_bare_with(frame) && frame_is_caller(frame, self, args);
+#else
+	(void)self, (void)args;
 	return false;
 #endif
 }

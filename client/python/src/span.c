@@ -88,9 +88,10 @@ static PyObject *decorate(PyObject *self, PyObject *function)
 }
 
 /* Any other span may be kept, and entered once its category is on. */
-static inline bool is_needless(struct category *category)
+static inline bool is_needless(struct category *category, struct category *self,
+			       PyObject *const *args)
 {
-	return !weft_site_on(&category->question) && frame_feeds_bare_with();
+	return !weft_site_on(&category->question) && frame_feeds_bare_with(self, args);
 }
 
 static __attribute__((noinline)) PyObject *
@@ -107,7 +108,7 @@ create_in_full(struct category *self, PyObject *const *args, Py_ssize_t count, P
 		return NULL;
 
 	PyObject *name = count && args[0] != Py_None ? args[0] : NULL;
-	if (keys && name && PyUnicode_CheckExact(name) && is_needless(category)) {
+	if (keys && name && PyUnicode_CheckExact(name) && is_needless(category, self, args)) {
 		Py_DECREF(category);
 		return Py_NewRef(idle_span);
 	}
@@ -127,7 +128,7 @@ PyObject *span_create(struct category *self, PyObject *const *args, Py_ssize_t c
 {
 	if (UNLIKELY(count != 1 || keys || !PyUnicode_CheckExact(args[0])))
 		return create_in_full(self, args, count, keys);
-	if (is_needless(self))
+	if (is_needless(self, self, args))
 		return Py_NewRef(idle_span);
 	return (PyObject *)span_new((struct category *)Py_NewRef(self), args[0]);
 }
