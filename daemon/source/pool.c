@@ -319,6 +319,7 @@ static int drain_chunks(struct pool *pool, struct source *source, enum pool_dept
 	uint32_t used = chunks_used(pool);
 	ARRAY(struct ready) ready = { 0 };
 	size_t done = 0, full = 0;
+	bool was_counted = false;
 	int r = 0;
 
 	/* It has grown since it was charged. */
@@ -338,11 +339,14 @@ static int drain_chunks(struct pool *pool, struct source *source, enum pool_dept
 		else if (sequence <= latest)
 			ARRAY_PUSH(ready, (struct ready){ sequence, i });
 		full += state == WIRE_FULL;
+		was_counted |= sequence == source->process->passed_over;
 	}
 	if (ready.len > 1)
 		qsort(ready.items, ready.len, sizeof(*ready.items), compare_ready);
 
-	size_t surplus = store_surplus(source, full);
+	/* A daemon died before it freed the chunk that it had passed over. Passing over an older
+	 * one now would erase the only record of that. */
+	size_t surplus = was_counted ? 0 : store_surplus(source, full);
 	/* The search is paid for afterwards, so that every call gets somewhere. */
 	for (allowance += pool->work; r == 0 && done < ready.len && pool->work < allowance; done++)
 		r = drain_chunk(pool, source, ready.items[done].index, depth, done < surplus);

@@ -164,6 +164,20 @@ def test_a_flood_of_names_does_not_hold_up_a_dump(weft):
     still_serves(weft)
 
 
+def test_a_chunk_that_was_passed_over_just_before_a_crash_is_counted_once(weft):
+    weft.daemon("--buffer", "256K")
+    pool = Pool(64 << 20).fill(1000, size=8, first=2).send(weft)
+    assert weft.status()["events"]["emitted"] == 1000
+    # What the next daemon finds: the last one passed over is still full, and so is an older one.
+    last_passed_over = 2 + (1000 - 512) - 1
+    pool.fill(1000, size=8, state=0, first=2000)
+    for slot, sequence in enumerate((1, last_passed_over)):
+        struct.pack_into("Q", pool.memory, pool.slots + 128 * slot + 8, sequence)
+    with stopped(weft.children[0]):
+        pool.set_states(1000, rogue.FULL)
+    assert weft.status()["events"]["emitted"] == 1999
+
+
 def test_a_lingering_socket_does_not_hold_the_loop(weft):
     daemon = weft.daemon()
     with socket.create_server(("127.0.0.1", 0)) as server:
