@@ -27,7 +27,7 @@ static struct fd_path path_of(int fd)
 	return path;
 }
 
-static bool is_member(uid_t user, gid_t group)
+bool rights_is_member(uid_t user, gid_t group)
 {
 	const struct passwd *entry = getpwuid(user);
 	gid_t groups[GROUPS_MAX];
@@ -49,7 +49,8 @@ static bool permits(int fd, uid_t user, mode_t bit)
 	if (fstat(fd, &info) < 0)
 		return false;
 	return info.st_uid == user ||
-	       (info.st_mode & bit << 3 && (info.st_mode & bit || is_member(user, info.st_gid)) &&
+	       (info.st_mode & bit << 3 &&
+		(info.st_mode & bit || rights_is_member(user, info.st_gid)) &&
 		getxattr(path_of(fd).text, "system.posix_acl_access", NULL, 0) < 0 &&
 		(errno == ENODATA || errno == ENOTSUP));
 }

@@ -51,10 +51,10 @@ int copy_start(struct copy **out, struct server *server, struct snapshot_request
 	       void (*done)(void *context, int fd), void *context)
 {
 	struct snapshot *snapshot;
-	/* A sample of an interval is for its figures, and threads' names cost a read of /proc each.
-	 */
-	bool is_interval = request.newest && request.since_ns;
-	int64_t now_ns = server_catch_up(server, is_interval ? POOL_EVERYTHING : POOL_FOR_A_DUMP);
+	/* Threads' names cost a read of /proc each, and a live view that wants them reads that
+	 * itself. */
+	int64_t now_ns =
+		server_catch_up(server, request.newest ? POOL_EVERYTHING : POOL_FOR_A_DUMP);
 
 	/* In memory, like the buffer that bounds it: a full disk must not stop a dump to a pipe. */
 	request.fd = memfd_create("weft-snapshot", MFD_CLOEXEC);

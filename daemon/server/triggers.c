@@ -1,9 +1,7 @@
 #include "server/triggers.h"
 
-#include <grp.h>
-#include <pwd.h>
-
 #include "base/log.h"
+#include "base/rights.h"
 #include "server/dump.h"
 #include "server/naming.h"
 
@@ -119,17 +117,8 @@ static bool is_admin(const struct server *server, uid_t uid)
 {
 	const struct settings *settings = server->settings;
 
-	if (!uid || uid == geteuid())
-		return true;
-
-	const struct passwd *user = settings->has_admin_group ? getpwuid(uid) : NULL;
-	gid_t groups[1024];
-	int count = COUNT_OF(groups);
-	if (!user || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
-		return false;
-	while (count && groups[count - 1] != settings->admin_group)
-		count--;
-	return count;
+	return !uid || uid == geteuid() ||
+	       (settings->has_admin_group && rights_is_member(uid, settings->admin_group));
 }
 
 /* Allows `burst` at once, and then one for each PACE_NS. */

@@ -93,6 +93,7 @@ struct track {
 	int32_t real_tid;
 	int32_t input_tid; /* of a thread: as `input_pid` */
 	uint32_t lane;	   /* from 0, among async lanes of one name or overflows of one parent */
+	bool is_named;	   /* of a thread in a snapshot: by its program, not by the kernel */
 	bool has_sort_index;
 	int32_t sort_index;
 	struct str name, unit;

@@ -12,6 +12,7 @@
  *   exit N                                            rank N         the trace's metadata
  *   request        a span in a new chain              fork           goes on in a child, then here
  *   close_all      closes the library's descriptors
+ *   thread_name TEXT and kernel_name TEXT name the thread, for weft and for the kernel
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -124,6 +125,10 @@ static void carry_out(char *line)
 		WEFT_STEP("loop", n);
 	} else if (!strcmp(line, "name")) {
 		weft_process_name(text);
+	} else if (!strcmp(line, "kernel_name")) {
+		pthread_setname_np(pthread_self(), text);
+	} else if (!strcmp(line, "thread_name")) {
+		weft_thread_name(text);
 	} else if (!strcmp(line, "rank")) {
 		WEFT_METADATA("rank", n);
 	} else if (!strcmp(line, "request")) {

@@ -39,6 +39,15 @@ def test_ps_shows_what_a_stopped_process_is_inside_after_a_wrap(weft):
     assert "outer [app]  depth=0" in text and "\x1b" not in text
 
 
+def test_ps_shows_a_threads_present_name_unless_it_has_chosen_one(weft):
+    weft.daemon()
+    plain = weft.puppet("churn 2", "begin a", "kernel_name a) Z (b")
+    named = weft.puppet("thread_name chosen", "begin a", "kernel_name other")
+    listing = ps(weft)
+    names = [[thread["name"] for thread in listing[p.pid]["threads"]] for p in (plain, named)]
+    assert names == [["a) Z (b"], ["chosen"]]
+
+
 def test_ps_lists_only_async_spans_that_are_known_to_be_open(weft):
     weft.daemon()
     other = weft.puppet("begin unwanted")

@@ -127,7 +127,7 @@ static cJSON *add_thread(struct listing *listing, const struct track *track, con
 
 	if (track->kind == TRACK_THREAD)
 		json_add_int(row, "tid", track->real_tid);
-	json_add_str(row, "name", track->name);
+	json_add_str(row, "name", states_name(&listing->states, track));
 	add_state(row, state);
 	return *ARRAY_AT(listing->by_track, track->index) = cJSON_AddArrayToObject(row, "spans");
 }

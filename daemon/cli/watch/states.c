@@ -4,71 +4,95 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "trace/replay/selection.h"
+
+/* In the order in which they speak for their process. */
+static const char *const words[] = { "", "sleeping", "stopped", "blocked", "running" };
+
+enum state {
+	STATE_GONE = -1,
+	STATE_HIDDEN, /* the others are places in `words` too */
+};
 
 struct process_state {
 	int32_t pid; /* 0 if it is not wanted */
-	bool hides_threads;
-	const char *word;
+	bool is_foreign, is_read;
+	enum state own, busiest; /* its main thread's, once read; and among its traced threads */
 };
 
 struct thread_state {
-	const struct process_state *process; /* NULL on other tracks */
+	struct process_state *process; /* NULL on other tracks */
 	int32_t tid;
-	const char *word;
+	enum state state;
+	char name[16];
 };
 
-static const char *read_word(const char *path, const char *if_absent)
+/* "TID (NAME) STATE" and more. The name may hold anything. */
+static enum state read_state(int proc_fd, int32_t pid, int32_t tid, char name[16])
 {
-	static const char letters[] = "RSDTtZX";
-	static const char *const words[] = { "running", "sleeping", "blocked", "stopped",
-					     "stopped", NULL,	    NULL };
-	char text[128] = "";
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[64];
 
+	snprintf(text, sizeof(text), "%d/task/%d/stat", pid, tid);
+
+	int fd = openat(proc_fd, text, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
-		return if_absent;
+		return STATE_HIDDEN;
 
-	/* One read has the name, whose end is the last parenthesis, and the state after it. */
-	const char *end = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
-	const char *letter = end && end[1] && end[2] ? strchr(letters, end[2]) : NULL;
-
+	ssize_t len = read(fd, text, sizeof(text) - 1);
 	close(fd);
-	return letter ? words[letter - letters] : end ? "" : NULL;
+	text[MAX(len, 0)] = '\0';
+
+	const char *start = strchr(text, '('), *end = strrchr(text, ')');
+	if (!start || !end || end < start || !end[1] || strchr("ZX", end[2]))
+		return STATE_GONE;
+	if (name)
+		snprintf(name, 16, "%.*s", (int)(end - start - 1), start + 1);
+
+	const char *letters = "STDR", *letter = strchr(letters, end[2] == 't' ? 'T' : end[2]);
+	return letter ? (enum state)(1 + letter - letters) : STATE_HIDDEN;
 }
 
-static const char *read_thread(const struct process_state *process, int32_t tid)
+static enum state read_process(int proc_fd, struct process_state *process)
 {
-	char path[64];
+	if (!process->is_read)
+		process->own = read_state(proc_fd, process->pid, process->pid, NULL);
+	process->is_read = true;
+	return process->own;
+}
 
-	if (tid == process->pid)
-		return process->word;
-	if (process->hides_threads)
-		return "";
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", process->pid, tid);
-	return read_word(path, NULL);
+static void read_thread(int proc_fd, struct thread_state *thread)
+{
+	struct process_state *process = thread->process;
+
+	if (process->is_foreign && thread->tid != process->pid)
+		return;
+	thread->state = read_state(proc_fd, process->pid, thread->tid, thread->name);
+	/* /proc hides a process as a whole, so a thread that is missing from it has exited. */
+	if (thread->state == STATE_HIDDEN && !*thread->name &&
+	    read_process(proc_fd, process) != STATE_HIDDEN)
+		thread->state = STATE_GONE;
+	process->busiest = MAX(process->busiest, thread->state);
 }
 
 static void *read_all(void *context)
 {
 	struct states *states = context;
-	char path[64];
+	int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
 
-	for (size_t i = 0; i < states->processes.len; i++) {
-		struct process_state *process = &states->processes.items[i];
-
-		if (!process->pid)
-			continue;
-		snprintf(path, sizeof(path), "/proc/%d/stat", process->pid);
-		process->word = read_word(path, "");
-		process->hides_threads |= process->word && !*process->word;
-	}
 	for (size_t i = 0; i < states->threads.len; i++) {
 		struct thread_state *thread = &states->threads.items[i];
 
-		if (thread->process && thread->process->pid)
-			thread->word = read_thread(thread->process, thread->tid);
+		if (thread->process)
+			read_thread(proc_fd, thread);
 	}
+	for (size_t i = 0; i < states->processes.len; i++) {
+		struct process_state *process = &states->processes.items[i];
+
+		if (process->pid && process->busiest == STATE_HIDDEN)
+			process->busiest = read_process(proc_fd, process);
+	}
+	file_close(&proc_fd);
 	return NULL;
 }
 
@@ -88,7 +112,8 @@ void states_start(struct states *states, const struct trace *trace, const struct
 	for (size_t i = 0; i < trace->tracks.len; i++) {
 		const struct track *track = trace->tracks.items[i];
 
-		if (track->kind == TRACK_THREAD && track->process)
+		if (track->kind == TRACK_THREAD && track->process &&
+		    states->processes.items[track->process->index].pid)
 			*ARRAY_AT(states->threads, i) = (struct thread_state){
 				&states->processes.items[track->process->index], track->real_tid
 			};
@@ -112,14 +137,33 @@ void states_free(struct states *states)
 	free(states->threads.items);
 }
 
+static const char *word_of(enum state state)
+{
+	return state == STATE_GONE ? NULL : words[state];
+}
+
 const char *states_of_process(const struct states *states, const struct process *process)
 {
-	return process->index < states->processes.len ? states->processes.items[process->index].word
-						      : NULL;
+	return process->index < states->processes.len
+		       ? word_of(states->processes.items[process->index].busiest)
+		       : NULL;
+}
+
+static const struct thread_state *find(const struct states *states, const struct track *thread)
+{
+	return thread->index < states->threads.len && states->threads.items[thread->index].process
+		       ? &states->threads.items[thread->index]
+		       : NULL;
 }
 
 const char *states_of_thread(const struct states *states, const struct track *thread)
 {
-	return thread->index < states->threads.len ? states->threads.items[thread->index].word
-						   : NULL;
+	return find(states, thread) ? word_of(find(states, thread)->state) : NULL;
+}
+
+struct str states_name(const struct states *states, const struct track *track)
+{
+	const struct thread_state *thread = find(states, track);
+
+	return thread && *thread->name && !track->is_named ? str_from(thread->name) : track->name;
 }

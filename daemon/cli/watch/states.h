@@ -17,6 +17,9 @@ void states_start(struct states *states, const struct trace *trace, const struct
 void states_wait(struct states *states);
 void states_free(struct states *states);
 
-/* After states_wait(): a word such as "running"; NULL if it has gone, and "" if it is hidden. */
+/* After states_wait(): a word such as "running"; NULL if it has gone, and "" if it is hidden.
+ * A process has that of its busiest traced thread. */
 const char *states_of_process(const struct states *states, const struct process *process);
 const char *states_of_thread(const struct states *states, const struct track *thread);
+/* The kernel's name for it now, unless it has chosen one. */
+struct str states_name(const struct states *states, const struct track *track);

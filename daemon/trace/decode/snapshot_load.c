@@ -173,6 +173,7 @@ static struct track *find_thread(struct loader *loader, struct chunk_pool *pool,
 	map_put(&loader->threads, process->index, tid, pool);
 	if (!thread->name.len || wire->flags & WIRE_CHUNK_NAMED)
 		thread->name = trace_keep(pool->file->input->trace, STORED_LABEL(wire->name));
+	thread->is_named |= wire->flags & WIRE_CHUNK_NAMED;
 	return thread;
 }
 
