@@ -8,16 +8,23 @@ enum {
 struct stats_frame {
 	int64_t inner_ns; /* the time in its children, within the window */
 	uint32_t name;
-	uint8_t outer; /* the next open span of its name's group: its depth plus 1, or 0 */
+	uint8_t outer; /* the next open span of its name's group: its depth, or 0 */
 	bool is_kernel, is_recursive;
 };
 
 _Static_assert(EVENT_DEPTH_MAX <= UINT8_MAX, "a depth fits in a byte");
 
-struct stats_track {
-	ARRAY(struct stats_frame) open; /* by depth */
+/* The open spans of a track, but for the outermost. */
+struct stats_nest {
+	ARRAY(struct stats_frame) open; /* by depth - 1 */
 	/* For each group of names, as `outer`: a search for recursion looks at few spans. */
 	uint8_t innermost[NAME_GROUPS];
+};
+
+/* Small, since each open async span has a track, and most of those never nest. */
+struct stats_track {
+	struct stats_frame root;
+	struct stats_nest *nest;
 	struct counter_stats *counter;
 };
 
@@ -54,28 +61,45 @@ static void count_ended(struct stats *stats)
 static void begin_span(struct stats *stats, const struct event *begin)
 {
 	struct stats_track *track = ARRAY_AT(stats->tracks, begin->track->index);
-	struct stats_frame *frame = ARRAY_AT(track->open, begin->depth);
 	uint32_t name = lexicon_add_site(&stats->names, begin->site);
-	uint8_t *innermost = &track->innermost[name % NAME_GROUPS], same = *innermost;
+	bool is_kernel = stats_is_kernel_span(begin);
 
-	while (same && track->open.items[same - 1].name != name)
-		same = track->open.items[same - 1].outer;
-	*frame = (struct stats_frame){ 0, name, *innermost, stats_is_kernel_span(begin), same };
-	*innermost = begin->depth + 1;
+	if (!begin->depth) {
+		track->root = (struct stats_frame){ 0, name, 0, is_kernel };
+		return;
+	}
+	if (UNLIKELY(!track->nest))
+		track->nest = MEM_NEW(struct stats_nest);
+
+	struct stats_nest *nest = track->nest;
+	struct stats_frame *frame = ARRAY_AT(nest->open, begin->depth - 1);
+	uint8_t *innermost = &nest->innermost[name % NAME_GROUPS], same = *innermost;
+
+	while (same && nest->open.items[same - 1].name != name)
+		same = nest->open.items[same - 1].outer;
+	*frame = (struct stats_frame){ 0, name, *innermost, is_kernel,
+				       same || name == track->root.name };
+	*innermost = begin->depth;
+}
+
+static inline struct stats_frame *frame_at(struct stats_track *track, unsigned depth)
+{
+	return depth ? &track->nest->open.items[depth - 1] : &track->root;
 }
 
 static void end_span(struct stats *stats, const struct event *end)
 {
 	struct stats_track *track = &stats->tracks.items[end->track->index];
-	struct stats_frame *frame = &track->open.items[end->depth];
+	struct stats_frame *frame = frame_at(track, end->depth);
 	struct name_stats *name = stats_of(stats, frame->name, frame->is_kernel);
 	int64_t seen_ns = stats_seen_ns(stats, end);
 
 	__builtin_prefetch(&name->durations);
 	__builtin_prefetch(&name->self_ns);
-	track->innermost[frame->name % NAME_GROUPS] = frame->outer;
-	if (end->depth)
-		frame[-1].inner_ns += seen_ns;
+	if (end->depth) {
+		track->nest->innermost[frame->name % NAME_GROUPS] = frame->outer;
+		frame_at(track, end->depth - 1)->inner_ns += seen_ns;
+	}
 	ARRAY_PUSH(stats->ended, (struct stats_ended){ end->dur_ns, seen_ns - frame->inner_ns,
 						       frame->name, frame->is_kernel });
 	if (stats->ended.len == BATCH)
@@ -154,33 +178,37 @@ static int64_t weigh_instants(const struct name_stats *name)
 	return name->instants ? (int64_t)name->instants : -1;
 }
 
-static int heaviest_first(const void *left, const void *right, void *context)
-{
-	const struct name_stats *a = *(struct name_stats *const *)left;
-	const struct name_stats *b = *(struct name_stats *const *)right;
-	weigher *weigh = *(weigher **)context;
-	int order = durations_compare(weigh(a), weigh(b));
+/* The weight is at hand, so that sorting many names does not wait for memory. */
+struct weighed {
+	int64_t weight;
+	struct name_stats *name;
+};
 
-	return order ? order : lexicon_compare(a->name, b->name);
+static int heaviest_first(const void *left, const void *right)
+{
+	const struct weighed *a = left, *b = right;
+	int order = durations_compare(a->weight, b->weight);
+
+	return order ? order : lexicon_compare(a->name->name, b->name->name);
 }
 
 /* Moves the `count` heaviest, and any that tie with them, to the front. Returns how many. */
-static size_t gather_heaviest(struct name_list *list, weigher *weigh, size_t count)
+static size_t gather_heaviest(struct weighed *names, size_t len, size_t count)
 {
-	int64_t *weights = mem_resize(NULL, list->len * sizeof(*weights));
+	int64_t *weights = mem_resize(NULL, len * sizeof(*weights));
 	size_t gathered = 0;
 
-	for (size_t i = 0; i < list->len; i++)
-		weights[i] = weigh(list->items[i]);
+	for (size_t i = 0; i < len; i++)
+		weights[i] = names[i].weight;
 
-	int64_t least = durations_select(weights, list->len, list->len - count + 1);
+	int64_t least = durations_select(weights, len, len - count + 1);
 
-	for (size_t i = 0; i < list->len; i++) {
-		struct name_stats *name = list->items[i];
+	for (size_t i = 0; i < len; i++) {
+		struct weighed name = names[i];
 
-		if (weigh(name) >= least) {
-			list->items[i] = list->items[gathered];
-			list->items[gathered++] = name;
+		if (name.weight >= least) {
+			names[i] = names[gathered];
+			names[gathered++] = name;
 		}
 	}
 	free(weights);
@@ -190,18 +218,24 @@ static size_t gather_heaviest(struct name_list *list, weigher *weigh, size_t cou
 static struct name_list list_names(const struct stats *stats, const struct name_table *table,
 				   weigher *weigh, size_t sorted)
 {
+	ARRAY(struct weighed) names = { 0 };
 	struct name_list list = { 0 };
 
 	for (size_t i = 0; i < table->len; i++) {
-		if (weigh(&table->items[i]) < 0)
+		int64_t weight = weigh(&table->items[i]);
+
+		if (weight < 0)
 			continue;
 		table->items[i].name = lexicon_text(&stats->names, i);
-		ARRAY_PUSH(list, &table->items[i]);
+		ARRAY_PUSH(names, (struct weighed){ weight, &table->items[i] });
 	}
-	sorted = MIN(sorted, list.len);
+	sorted = MIN(sorted, names.len);
 	if (sorted)
-		qsort_r(list.items, gather_heaviest(&list, weigh, sorted), sizeof(void *),
-			heaviest_first, (void *)&weigh);
+		qsort(names.items, gather_heaviest(names.items, names.len, sorted),
+		      sizeof(*names.items), heaviest_first);
+	for (size_t i = 0; i < names.len; i++)
+		ARRAY_PUSH(list, names.items[i].name);
+	free(names.items);
 	return list;
 }
 
@@ -246,7 +280,10 @@ void stats_free(struct stats *stats)
 	free_table(&stats->kernel_by_name);
 	slowest_free(&stats->slowest);
 	for (size_t i = 0; i < stats->tracks.len; i++) {
-		free(stats->tracks.items[i].open.items);
+		struct stats_nest *nest = stats->tracks.items[i].nest;
+
+		free(nest ? nest->open.items : NULL);
+		free(nest);
 		free(stats->tracks.items[i].counter);
 	}
 	free(stats->spans.items);

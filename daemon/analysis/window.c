@@ -30,6 +30,9 @@ struct window_track *window_track(struct window *window, uint32_t index)
 	if (UNLIKELY(!*slot)) {
 		*slot = MEM_NEW(struct window_track);
 		(*slot)->index = index;
+		/* No more, since each open async span has a track, and most of those never nest. */
+		(*slot)->spans.items = MEM_NEW(struct open_span);
+		(*slot)->spans.capacity = 1;
 	}
 	return *slot;
 }

@@ -24,8 +24,9 @@ struct frame {
 };
 
 struct stack {
-	uint32_t base; /* the frames of its process and thread */
-	ARRAY(struct frame) open;
+	uint32_t base;		/* the frames of its process and thread */
+	struct frame outermost; /* kept here, since most async lanes never have another */
+	ARRAY(struct frame) inner;
 };
 
 struct folded {
@@ -107,24 +108,28 @@ static struct stack *stack_of(struct folded *folded, const struct track *track)
 	return stack;
 }
 
+static struct frame *frame_at(struct stack *stack, unsigned depth)
+{
+	return depth ? ARRAY_AT(stack->inner, depth - 1) : &stack->outermost;
+}
+
 static void begin_span(struct folded *folded, const struct event *event)
 {
 	struct stack *stack = stack_of(folded, event->track);
-	uint32_t parent =
-		stack->open.len ? stack->open.items[stack->open.len - 1].node : stack->base;
+	uint32_t parent = event->depth ? frame_at(stack, event->depth - 1)->node : stack->base;
 
-	ARRAY_PUSH(stack->open, (struct frame){ child_at(folded, parent, event->site) });
+	*frame_at(stack, event->depth) = (struct frame){ child_at(folded, parent, event->site) };
 	folded->has_spans = true;
 }
 
 static void end_span(struct folded *folded, const struct event *event)
 {
 	struct stack *stack = stack_of(folded, event->track);
-	struct frame *frame = &stack->open.items[--stack->open.len];
+	struct frame *frame = frame_at(stack, event->depth);
 
 	folded->nodes.items[frame->node].self_ns += event->dur_ns - frame->children_ns;
-	if (stack->open.len)
-		frame[-1].children_ns += event->dur_ns;
+	if (event->depth)
+		frame_at(stack, event->depth - 1)->children_ns += event->dur_ns;
 }
 
 static void add_sample(struct folded *folded, const struct event *event)
@@ -200,7 +205,7 @@ static void on_free(struct sink *sink)
 	struct folded *folded = CONTAINER_OF(sink, struct folded, sink);
 
 	for (size_t i = 0; i < folded->stacks.len; i++)
-		free(folded->stacks.items[i].open.items);
+		free(folded->stacks.items[i].inner.items);
 	free(folded->nodes.items);
 	free(folded->stacks.items);
 	map_free(&folded->children);

@@ -19,6 +19,7 @@ READERS = {
     "convert to otlp": ("in.pftrace", ["convert", "-o", "/dev/null", "--format=otlp"]),
     "query": ("in.pftrace", ["query"]),
     "report": ("in.pftrace", ["report"]),
+    "report --json": ("in.pftrace", ["report", "--json"]),
     "report --html": ("in.pftrace", ["report", "--html", "-o", "/dev/null"]),
     "diff": ("in.pftrace", ["diff", "in.pftrace"]),
     "explain": ("in.pftrace", ["explain", "--span"]),

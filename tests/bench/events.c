@@ -124,6 +124,39 @@ static void asyncs(long count)
 	}
 }
 
+static unsigned long scramble(unsigned long i)
+{
+	i *= 0x9e3779b1;
+	return (i ^ i >> 15) * 0x85ebca6b >> 13;
+}
+
+/* 50,000 are open at once, and they end in no order. */
+static void crowded_asyncs(long count)
+{
+	static _Thread_local unsigned long begun; /* in all rounds */
+
+	for (long i = 0; i < count / 2; i++, begun++) {
+		unsigned long id = begun < 50000 ? begun : scramble(begun) % 50000;
+
+		if (begun >= 50000)
+			WEFT_ASYNC_END("bench", "async", id);
+		WEFT_ASYNC_BEGIN("bench", "async", id);
+	}
+}
+
+/* 50,000 begin, and then all of those end. */
+static void async_waves(long count)
+{
+	static _Thread_local unsigned long made; /* in all rounds */
+
+	for (long i = 0; i < count; i++, made++) {
+		if (made / 50000 % 2)
+			WEFT_ASYNC_END("bench", "async", made % 50000);
+		else
+			WEFT_ASYNC_BEGIN("bench", "async", made % 50000);
+	}
+}
+
 static void flows(long count)
 {
 	for (long i = 0; i < count / 2; i++) {
@@ -167,14 +200,26 @@ static void named_hits(long count)
 
 /* The shapes that the exporters are not tuned to. */
 
+static void route(unsigned long number)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "/route/%lu", number % 100000);
+	WEFT_SCOPE_DYNAMIC("bench", name);
+}
+
 static void many_names(long count)
 {
-	for (long i = 0; i < count; i++) {
-		char name[32];
+	for (long i = 0; i < count; i++)
+		route(i);
+}
 
-		snprintf(name, sizeof(name), "/route/%ld", i % 100000);
-		WEFT_SCOPE_DYNAMIC("bench", name);
-	}
+static void shuffled_names(long count)
+{
+	static _Thread_local unsigned long made; /* in all rounds */
+
+	for (long i = 0; i < count; i++)
+		route(scramble(made++));
 }
 
 static void long_texts(long count)
@@ -244,6 +289,8 @@ static const struct form {
 	{ "instant", instants },
 	{ "counter", counters },
 	{ "async", asyncs },
+	{ "crowd", crowded_asyncs },
+	{ "waves", async_waves },
 	{ "flow", flows },
 	{ "departure", departures },
 	{ "arrival", arrivals },
@@ -251,6 +298,7 @@ static const struct form {
 	{ "hit", hits },
 	{ "named_hit", named_hits },
 	{ "names", many_names },
+	{ "shuffled", shuffled_names },
 	{ "long_text", long_texts },
 	{ "deep", deep_spans },
 	{ "tree", trees },

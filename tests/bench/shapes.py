@@ -34,6 +34,7 @@ SHAPES = [
     Shape("deep nesting", "deep", 6_000_000),
     Shape("distinct paths", "tree", 6_000_000),
     Shape("async spans", "async", 5_000_000),
+    Shape("50,000 open async spans", "waves", 5_000_000),
     Shape("flows", "flow", 5_000_000),
     Shape("chained requests", "request", 1_000_000),
     Shape("counters", "counter", 5_000_000),

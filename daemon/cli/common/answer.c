@@ -146,11 +146,9 @@ cJSON *answer_instance(const struct span_instance *instance, const struct replay
 	return object;
 }
 
-static void write_value(FILE *out, cJSON *value)
+static void write_text(FILE *out, const char *text)
 {
-	char *text = cJSON_PrintUnformatted(value);
-
-	for (const char *at = text ? text : "null"; *at;) {
+	for (const char *at = text; *at;) {
 		size_t len = strcspn(at, "<");
 
 		at += fwrite(at, 1, len, out) == len ? len : strlen(at);
@@ -159,6 +157,13 @@ static void write_value(FILE *out, cJSON *value)
 			at++;
 		}
 	}
+}
+
+static void write_value(FILE *out, cJSON *value)
+{
+	char *text = cJSON_PrintUnformatted(value);
+
+	write_text(out, text ? text : "null");
 	cJSON_free(text);
 	cJSON_Delete(value);
 }
@@ -190,11 +195,22 @@ void answer_json_list(struct answer_json *json, const char *key)
 	json->in_list = true;
 }
 
-void answer_json_row(struct answer_json *json, cJSON *row)
+static void start_row(struct answer_json *json)
 {
 	fputs(json->has_row ? ",\n  " : "\n  ", json->out);
 	json->has_row = true;
+}
+
+void answer_json_row(struct answer_json *json, cJSON *row)
+{
+	start_row(json);
 	write_value(json->out, row);
+}
+
+void answer_json_text_row(struct answer_json *json, const char *row)
+{
+	start_row(json);
+	write_text(json->out, row);
 }
 
 void answer_json_end(struct answer_json *json)

@@ -12,13 +12,13 @@ void answer_print_place(const struct track *track);
 /* Adds "process", "pid", "thread" and "tid", and that text as "where". */
 void answer_add_place(cJSON *object, const struct track *track);
 
+/* Prints ": key=value, ..." if there are any, and a newline. */
+void answer_end_line(struct str args);
 /* Adds each argument as a member. */
 void answer_add_args(cJSON *object, struct str args);
 
 /* Prints where and when a span ran and its arguments, and ends the line. */
 void answer_print_instance(const struct span_instance *instance, const struct replay *replay);
-/* Prints ": key=value, ..." if there are any, and a newline. */
-void answer_end_line(struct str args);
 /* The same and its name, as a new object. */
 cJSON *answer_instance(const struct span_instance *instance, const struct replay *replay);
 
@@ -33,4 +33,5 @@ struct answer_json {
 void answer_json_member(struct answer_json *json, const char *key, cJSON *value);
 void answer_json_list(struct answer_json *json, const char *key);
 void answer_json_row(struct answer_json *json, cJSON *row);
+void answer_json_text_row(struct answer_json *json, const char *row); /* borrows valid JSON */
 void answer_json_end(struct answer_json *json);

@@ -3,42 +3,50 @@
 
 #include "base/json.h"
 #include "cli/inspect/report.h"
+#include "format/chrome/print.h"
 
-static void add_histogram(cJSON *list, const struct durations *durations)
+#define ADD_INT(row, before, value) (CHROME_ADD(row, before), chrome_add_int(row, value))
+
+static void add_histogram(struct buf *row, const struct durations *durations)
 {
+	unsigned first = durations_octave(durations->min_ns);
 	uint64_t counts[DURATIONS_OCTAVES];
 
 	durations_histogram(durations, counts);
-	for (unsigned i = 0; i <= durations_octave(durations->max_ns); i++) {
+	CHROME_ADD(row, ",\"histogram\":[");
+	for (unsigned i = first; i <= durations_octave(durations->max_ns); i++) {
 		if (!counts[i])
 			continue;
-
-		cJSON *bar = json_add_row(list);
-		json_add_int(bar, "from_ns", i ? INT64_C(1) << i : 0);
-		json_add_int(bar, "count", counts[i]);
+		buf_add(row, ",", i > first);
+		ADD_INT(row, "{\"from_ns\":", i ? INT64_C(1) << i : 0);
+		ADD_INT(row, ",\"count\":", counts[i]);
+		CHROME_ADD(row, "}");
 	}
+	CHROME_ADD(row, "]");
 }
 
-static cJSON *span_row(struct name_stats *span)
+/* As text: with many names, building each row as a tree would outlast the replay. */
+static void add_span(struct buf *row, const struct name_stats *span)
 {
-	struct durations *durations = &span->durations;
-	cJSON *row = cJSON_CreateObject();
+	const struct durations *durations = &span->durations;
+	struct str exact = durations->bucketed ? STR(",\"exact\":false") : STR(",\"exact\":true");
 
-	json_add_str(row, "name", span->name);
-	json_add_int(row, "count", durations->count);
-	json_add_int(row, "total_ns", durations->total_ns);
-	json_add_int(row, "self_ns", span->self_ns);
-	json_add_int(row, "recursive_ns", span->recursive_ns);
-	json_add_int(row, "min_ns", durations->min_ns);
-	json_add_int(row, "p50_ns", durations_percentile(durations, 50));
-	json_add_int(row, "p90_ns", durations_percentile(durations, 90));
-	json_add_int(row, "p99_ns", durations_percentile(durations, 99));
-	json_add_int(row, "max_ns", durations->max_ns);
-	cJSON_AddBoolToObject(row, "exact", !durations->bucketed);
-	json_add_int(row, "unfinished", span->cut_short);
-	json_add_int(row, "async", span->async);
-	add_histogram(cJSON_AddArrayToObject(row, "histogram"), durations);
-	return row;
+	CHROME_ADD(row, "{\"name\":");
+	chrome_add_string(row, span->name);
+	ADD_INT(row, ",\"count\":", durations->count);
+	ADD_INT(row, ",\"total_ns\":", durations->total_ns);
+	ADD_INT(row, ",\"self_ns\":", span->self_ns);
+	ADD_INT(row, ",\"recursive_ns\":", span->recursive_ns);
+	ADD_INT(row, ",\"min_ns\":", durations->min_ns);
+	ADD_INT(row, ",\"p50_ns\":", durations_percentile(durations, 50));
+	ADD_INT(row, ",\"p90_ns\":", durations_percentile(durations, 90));
+	ADD_INT(row, ",\"p99_ns\":", durations_percentile(durations, 99));
+	ADD_INT(row, ",\"max_ns\":", durations->max_ns);
+	buf_add(row, exact.text, exact.len);
+	ADD_INT(row, ",\"unfinished\":", span->cut_short);
+	ADD_INT(row, ",\"async\":", span->async);
+	add_histogram(row, durations);
+	CHROME_ADD(row, "}");
 }
 
 static void add_value(cJSON *row, const char *key, long double value)
@@ -99,12 +107,31 @@ static void add_summary(const struct stats *stats, struct answer_json *json)
 	cJSON_Delete(summary);
 }
 
+/* In order of their totals, the names lie anywhere in memory. */
+static void prefetch_after(const struct name_list *spans, size_t i)
+{
+	const struct name_stats *near = spans->items[MIN(i + 1, spans->len - 1)];
+	const struct name_stats *far = spans->items[MIN(i + 2, spans->len - 1)];
+
+	__builtin_prefetch(far);
+	__builtin_prefetch(&far->instants);
+	__builtin_prefetch(near->name.text);
+	durations_prefetch(&near->durations);
+}
+
 static void add_spans(struct answer_json *json, const char *key, const struct name_list *spans,
 		      size_t rows)
 {
+	struct buf row = { 0 };
+
 	answer_json_list(json, key);
-	for (size_t i = 0; i < MIN(spans->len, rows); i++)
-		answer_json_row(json, span_row(spans->items[i]));
+	for (size_t i = 0; i < MIN(spans->len, rows); i++) {
+		prefetch_after(spans, i);
+		row.len = 0;
+		add_span(&row, spans->items[i]);
+		answer_json_text_row(json, buf_text(&row));
+	}
+	buf_free(&row);
 }
 
 void report_add_json(const struct report *report, struct answer_json *json)

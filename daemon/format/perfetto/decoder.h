@@ -29,11 +29,17 @@ struct clock {
 	uint64_t offset_ns; /* to the trace's clock */
 };
 
+struct site_places {
+	size_t of[2]; /* its name, and its location */
+};
+
 struct read_sequence {
 	uint64_t id;
 	uint64_t generation; /* unique to this sequence since it was last cleared */
 	struct buf entries;
 	struct map places; /* by the tag in InternedData, and the iid: 1 + where the entry is */
+	ARRAY(struct site_places) site_places; /* the same, or 0, by iid where those are dense */
+	size_t entry_count;
 	uint64_t default_clock_id;
 	struct clock *default_clock; /* or NULL until it is looked up */
 	struct node *default_node;   /* or NULL */
@@ -91,10 +97,11 @@ struct decoder {
 	uint64_t trace_clock_id; /* 0 until the first snapshot */
 
 	struct map nodes;
-	struct map threads;   /* the latest, by tid */
-	struct map described; /* the processes and threads that have a uuid */
-	struct map guessed;   /* the threads whose process is not known */
-	struct map running;   /* by CPU */
+	ARRAY(struct node *) counted_nodes; /* of this part, by uuid - 1, while uuids count up */
+	struct map threads;		    /* the latest, by tid */
+	struct map described;		    /* the processes and threads that have a uuid */
+	struct map guessed;		    /* the threads whose process is not known */
+	struct map running;		    /* by CPU */
 	cJSON *metadata;
 
 	struct event blank; /* copying zeros is quicker than the code that an initialiser gets */
@@ -137,11 +144,20 @@ bool decoder_time(struct decoder *decoder, struct packet *packet, uint64_t clock
 void decoder_free_sequences(struct decoder *decoder);
 
 /* NULL if there is none. It lasts until the sequence interns more. */
+static inline bool is_part_of_site(uint32_t tag)
+{
+	return tag == INTERNED_NAME || tag == INTERNED_LOCATION;
+}
+
 static inline const struct entry *sequence_entry(const struct read_sequence *sequence, uint32_t tag,
 						 uint64_t iid)
 {
-	uintptr_t place = (uintptr_t)map_get(&sequence->places, tag, iid);
+	uintptr_t place = 0;
 
+	if (is_part_of_site(tag) && iid < sequence->site_places.len)
+		place = sequence->site_places.items[iid].of[tag == INTERNED_LOCATION];
+	if (!place)
+		place = (uintptr_t)map_get(&sequence->places, tag, iid);
 	return place ? (const struct entry *)(sequence->entries.data + place - 1) : NULL;
 }
 

@@ -133,6 +133,7 @@ static void check_signature(struct decoder *decoder, struct packet *packet,
 {
 	if (parts->content.tag == PACKET_SYSTEM_INFO && pb_find(packet->extra, EXTRA_HEADER).tag) {
 		decoder->part++;
+		decoder->counted_nodes.len = 0;
 		decoder->ours = true;
 		decoder->whole = false;
 	}

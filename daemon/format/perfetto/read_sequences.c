@@ -26,7 +26,9 @@ static void free_values(struct map *map)
 void decoder_clear(struct decoder *decoder, struct read_sequence *sequence)
 {
 	map_free(&sequence->places);
-	sequence->entries.len = 0;
+	free(sequence->site_places.items);
+	memset(&sequence->site_places, 0, sizeof(sequence->site_places));
+	sequence->entries.len = sequence->entry_count = 0;
 	decoder_defaults(decoder, sequence, (struct str){ 0 });
 	sequence->generation = ++decoder->generations;
 }
@@ -52,7 +54,12 @@ static void intern(const struct packet *packet, uint32_t tag, struct str message
 
 	if (sequence_entry(sequence, tag, iid))
 		return;
-	map_put(&sequence->places, tag, iid, (void *)(sequence->entries.len + 1));
+	sequence->entry_count++;
+	if (is_part_of_site(tag) && iid <= 2 * sequence->entry_count)
+		ARRAY_AT(sequence->site_places, iid)->of[tag == INTERNED_LOCATION] =
+			sequence->entries.len + 1;
+	else
+		map_put(&sequence->places, tag, iid, (void *)(sequence->entries.len + 1));
 	buf_add(&sequence->entries, &entry, sizeof(entry));
 	buf_add(&sequence->entries, bytes.text, bytes.len);
 }
@@ -181,6 +188,7 @@ void decoder_free_sequences(struct decoder *decoder)
 		struct read_sequence *sequence = entry->value;
 
 		map_free(&sequence->places);
+		free(sequence->site_places.items);
 		buf_free(&sequence->entries);
 		buf_free(&sequence->event_defaults);
 	}

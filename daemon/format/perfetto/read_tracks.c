@@ -5,6 +5,9 @@
 
 struct node *decoder_node(struct decoder *decoder, uint64_t uuid)
 {
+	if (uuid - 1 < decoder->counted_nodes.len)
+		return decoder->counted_nodes.items[uuid - 1];
+
 	struct node *node = map_get(&decoder->nodes, uuid, decoder->part);
 
 	if (!node) {
@@ -12,6 +15,8 @@ struct node *decoder_node(struct decoder *decoder, uint64_t uuid)
 		node->uuid = uuid;
 		map_put(&decoder->nodes, uuid, decoder->part, node);
 	}
+	if (uuid - 1 == decoder->counted_nodes.len)
+		ARRAY_PUSH(decoder->counted_nodes, node);
 	return node;
 }
 
@@ -336,6 +341,7 @@ void decoder_free_tracks(struct decoder *decoder)
 		free(node);
 	}
 	map_free(&decoder->nodes);
+	free(decoder->counted_nodes.items);
 	map_free(&decoder->threads);
 	map_free(&decoder->described);
 	map_free(&decoder->guessed);
