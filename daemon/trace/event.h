@@ -46,6 +46,14 @@ static inline void counts_add(struct counts *sum, struct counts more)
 }
 
 /* One life of a process, or a device that groups virtual tracks. */
+/* What a snapshot lacks of one process. */
+struct shortfall {
+	bool is_known;	    /* false for a process of a file, or that only the kernel has told of */
+	int64_t horizon_ns; /* every event that is missing was written before this */
+	int64_t async_ns;   /* every open async span that is missing began before this; or 0 */
+	uint64_t omitted;   /* events that count as kept, but were not asked for */
+};
+
 struct process {
 	uint32_t index; /* dense, from 0 */
 	int32_t pid;	/* unique in the trace: `real_pid`, unless another process has that */
@@ -66,6 +74,7 @@ struct process {
 	struct process *owner; /* of a device, or NULL */
 	struct period period;  /* for a filter that goes by that */
 	bool selected;	       /* by the filter of the latest replay */
+	struct shortfall shortfall;
 };
 
 enum track_kind {

@@ -6,7 +6,7 @@
 
 #include "trace/event.h"
 
-#define STORED_VERSION 5
+#define STORED_VERSION 6
 
 enum stored_kind {
 	STORED_NONE,
@@ -47,6 +47,8 @@ struct stored_process {
 	int64_t ended_ns; /* TIME_NEVER while it lives, then when it was seen to be dead */
 	int64_t monotonic_offset_ns; /* of its time namespace */
 	int64_t evicted_ns; /* every event that is gone was written before this; 0 if none is */
+	int64_t forgot_ns;  /* every open span that pending.h has forgotten began before this; or 0
+			     */
 	uint64_t overwritten;
 	uint64_t lost_evicted;		   /* what its evicted chunks counted as lost */
 	uint64_t lost_unplaced, skip_lost; /* the pool's own count; and that, when last cleared */

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness import Puppet, wait_until
+from rogue import Control
 
 HOSTILE = "\x1b]0;x\x07\x1b[2Jname"
 
@@ -57,19 +58,49 @@ def test_ps_lists_only_async_spans_that_are_known_to_be_open(weft):
     (span,) = listing[program.pid]["async"]
     assert (span["name"], span["id"], span["args"]) == ("fetch", "1", {"url": "/a"})
     program.do("close 1", "spans 100000", "open 3")
-    wait_until(lambda: ps(weft)[program.pid]["async_max_age_ns"])
     program.do("open 4")
-    assert [span["id"] for span in ps(weft)[program.pid]["async"]] in (["4"], ["3", "4"])
+    assert [span["id"] for span in ps(weft)[program.pid]["async"]] == ["3", "4"]
 
 
-def test_ps_says_when_an_async_span_may_be_older_than_it_looked_and_finds_it_with_all(weft):
-    weft.daemon()
+@pytest.mark.parametrize("options", [[], ["--all"]])
+def test_ps_shows_a_stuck_async_span_however_old_and_none_that_ended(weft, options):
+    weft.daemon("--buffer", "1M")
+    program = Puppet(weft.spawn("incidents")).do("&open 1", "open 2", "open 3", "&close 2")
+    weft.status()
+    program.do("&spans 200000")
+    process = ps(weft, *options)[program.pid]
+    assert [span["id"] for span in process["async"]] == ["1", "3"]
+    assert "async_complete_ns" not in process
+
+
+def test_ps_says_when_async_spans_may_have_been_forgotten_and_finds_them_with_all(weft):
+    daemon = weft.daemon()
     plain = weft.puppet("spans 100000")
     program = Puppet(weft.spawn("incidents")).do("open 1", "spans 100000")
+    daemon.terminate()
+    daemon.wait()
+    weft.daemon()
     listing = ps(weft)
-    assert "async_max_age_ns" not in listing[plain.pid] and not listing[program.pid]["async"]
+    assert "async_complete_ns" not in listing[plain.pid] and not listing[program.pid]["async"]
     assert weft.run("ps").stdout.count("(--all looks further back)") == 1
     assert [span["id"] for span in ps(weft, "--all")[program.pid]["async"]] == ["1"]
+
+
+def test_the_live_views_of_an_idle_process_have_its_open_spans_and_no_old_events(weft):
+    weft.daemon()
+    idle = weft.puppet("begin outer", "spans 20000", "begin gone", "end", "begin inner", "spans 9")
+    looping = weft.puppet("step 7")
+    weft.status()
+    listing = ps(weft)
+    (thread,) = listing[idle.pid]["threads"]
+    spans = [(span["name"], span["args"]) for span in thread["spans"]]
+    assert spans == [("outer", {"depth": 0}), ("inner", {"depth": 1})]
+    assert any(row["spans"] for row in listing[looping.pid]["threads"])
+    sample = Control(weft).ask("snapshot", newest=1, living=True)["file"]
+    assert len(sample.read()) < 8192
+    idle.do("sleep 150")
+    spans = by_name(top(weft, "--interval", "100ms", "--pid", idle.pid))
+    assert {name: span["open"] for name, span in spans.items()} == {"outer": 1, "inner": 1}
 
 
 def test_top_counts_exactly_when_nothing_floods(weft):

@@ -13,7 +13,8 @@
 #include "cli/watch/sample.h"
 #include "cli/watch/states.h"
 
-/* Of each thread, besides the one being written: how far back async spans are found. */
+/* Of each thread, besides the one being written: how far back async spans are found that the daemon
+ * has forgotten. */
 #define CHUNKS 1
 #define ASYNC_SHOWN 20
 
@@ -22,7 +23,7 @@ static bool as_json, show_all;
 static const struct option_spec options[] = {
 	{ "json", 0, OPTION_FLAG, &as_json, NULL, "print one JSON document" },
 	{ "all", 'a', OPTION_FLAG, &show_all, NULL,
-	  "search the whole buffer for async spans, and list more than 20" },
+	  "list over 20 async spans, and search the buffer for forgotten ones" },
 	{ .type = OPTION_GROUP, .target = (void *)load_process_options },
 	{ 0 },
 };
@@ -60,11 +61,8 @@ static int on_event(struct sink *sink, const struct event *event)
 
 	const struct track *track = event->track;
 	int64_t end_ns = event->ts_ns + listing->shift_ns, start_ns = end_ns - event->dur_ns;
-	/* Its thread has exited; or the end of an async span may be among what is missing. */
-	if (!track->process || end_ns < track->input->end_ns ||
-	    (track->kind == TRACK_ASYNC &&
-	     start_ns <= sample_shortfall(&listing->sample, track->process).horizon_ns))
-		return 0;
+	if (!track->process || end_ns < track->input->end_ns)
+		return 0; /* its thread has exited */
 
 	cJSON *row = cJSON_CreateObject();
 	json_add_str(row, "name", event->site->name);
@@ -95,20 +93,20 @@ static void add_processes(struct listing *listing, cJSON *rows)
 		const struct process *process = trace->processes.items[i];
 
 		if (!process->selected || process->is_device || process->end_ns != TIME_NEVER ||
-		    !sample_is_traced(&listing->sample, process))
+		    !process->real_pid || !process->shortfall.is_known)
 			continue;
 
 		cJSON *row = *ARRAY_AT(listing->by_process, i) = json_add_row(rows);
-		struct shortfall shortfall = sample_shortfall(&listing->sample, process);
+		struct shortfall shortfall = process->shortfall;
 
 		json_add_int(row, "pid", process->real_pid);
 		json_add_str(row, "name", process->name);
 		add_state(row, states_of_process(&listing->states, process));
 		cJSON_AddArrayToObject(row, "threads");
 		cJSON_AddArrayToObject(row, "async");
-		if (shortfall.has_async)
-			json_add_int(row, "async_max_age_ns",
-				     MAX(0, listing->sample.now_ns - shortfall.horizon_ns));
+		if (shortfall.async_ns)
+			json_add_int(row, "async_complete_ns",
+				     MAX(0, listing->sample.now_ns - shortfall.async_ns));
 	}
 }
 
@@ -214,14 +212,14 @@ static void print_thread(const cJSON *thread)
 static void print_async(const cJSON *process)
 {
 	const cJSON *spans = json_get(process, "async"), *span;
-	int64_t max_age_ns = json_get_int(process, "async_max_age_ns", -1);
+	int64_t complete_ns = json_get_int(process, "async_complete_ns", -1);
 	int count = 0;
 
-	if (!spans->child && max_age_ns < 0)
+	if (!spans->child && complete_ns < 0)
 		return;
 	printf("%8s %8s %-8s %9s    %sasync spans", "", "-", "", "", spans->child ? "" : "no ");
-	if (max_age_ns >= 0)
-		printf(" of the last %s%s", units_duration(max_age_ns).text,
+	if (complete_ns >= 0)
+		printf("; any older than %s may be missing%s", units_duration(complete_ns).text,
 		       show_all ? "" : " (--all looks further back)");
 	putchar('\n');
 	cJSON_ArrayForEach (span, spans)

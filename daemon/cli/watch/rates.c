@@ -116,7 +116,7 @@ static void weigh(struct interval *interval, const struct rates *rates)
 		const uint64_t *before = map_get(&rates->emitted, process->real_pid, 0);
 		double emitted = (double)emitted_by(process) - (before ? (double)*before : 0);
 		double seen = (double)process->counts.kept - (double)rate->earlier -
-			      (double)sample_shortfall(&interval->sample, process).omitted;
+			      (double)process->shortfall.omitted;
 
 		rate->weight = MAX(1, (emitted - (double)rate->quiet) /
 					      MAX(1, seen - (double)rate->quiet));
@@ -227,8 +227,7 @@ static int interval_take(struct interval *interval, const struct rates *rates)
 	const struct trace *trace = interval->sample.trace;
 	for (size_t i = 0; i < trace->processes.len; i++)
 		interval->is_sampled |= ARRAY_AT(interval->processes, i)->is_cut =
-			sample_shortfall(&interval->sample, trace->processes.items[i]).horizon_ns >
-			interval->from_ns;
+			trace->processes.items[i]->shortfall.horizon_ns > interval->from_ns;
 	return status;
 }
 

@@ -61,44 +61,48 @@ static enum state read_process(int proc_fd, struct process_state *process)
 	return process->own;
 }
 
-static void read_thread(int proc_fd, struct thread_state *thread)
-{
-	struct process_state *process = thread->process;
-
-	if (process->is_foreign && thread->tid != process->pid)
-		return;
-	thread->state = read_state(proc_fd, process->pid, thread->tid, thread->name);
-	/* /proc hides a process as a whole, so a thread that is missing from it has exited. */
-	if (thread->state == STATE_HIDDEN && !*thread->name &&
-	    read_process(proc_fd, process) != STATE_HIDDEN)
-		thread->state = STATE_GONE;
-	process->busiest = MAX(process->busiest, thread->state);
-}
-
-static void *read_all(void *context)
+/* The caller joins in, once it has nothing else to do. */
+static void *read_threads(void *context)
 {
 	struct states *states = context;
-	int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
 
+	for (size_t i; (i = states->next++) < states->threads.len;) {
+		struct thread_state *thread = &states->threads.items[i];
+		const struct process_state *process = thread->process;
+
+		if (process && (!process->is_foreign || thread->tid == process->pid))
+			thread->state = read_state(states->proc_fd, process->pid, thread->tid,
+						   thread->name);
+	}
+	return NULL;
+}
+
+static void sum_up(struct states *states)
+{
 	for (size_t i = 0; i < states->threads.len; i++) {
 		struct thread_state *thread = &states->threads.items[i];
+		struct process_state *process = thread->process;
 
-		if (thread->process)
-			read_thread(proc_fd, thread);
+		if (!process)
+			continue;
+		/* /proc hides a process as a whole, so a thread that is missing from it has exited.
+		 */
+		if (thread->state == STATE_HIDDEN && !*thread->name && !process->is_foreign &&
+		    read_process(states->proc_fd, process) != STATE_HIDDEN)
+			thread->state = STATE_GONE;
+		process->busiest = MAX(process->busiest, thread->state);
 	}
 	for (size_t i = 0; i < states->processes.len; i++) {
 		struct process_state *process = &states->processes.items[i];
 
 		if (process->pid && process->busiest == STATE_HIDDEN)
-			process->busiest = read_process(proc_fd, process);
+			process->busiest = read_process(states->proc_fd, process);
 	}
-	file_close(&proc_fd);
-	return NULL;
 }
 
 void states_start(struct states *states, const struct trace *trace, const struct filter *filter)
 {
-	*states = (struct states){ 0 };
+	*states = (struct states){ .proc_fd = open("/proc", O_PATH | O_CLOEXEC) };
 	for (size_t i = 0; i < trace->processes.len; i++) {
 		const struct process *process = trace->processes.items[i];
 		bool is_wanted = !process->is_device && process->end_ns == TIME_NEVER &&
@@ -118,21 +122,20 @@ void states_start(struct states *states, const struct trace *trace, const struct
 				&states->processes.items[track->process->index], track->real_tid
 			};
 	}
-	states->is_reading = pthread_create(&states->reader, NULL, read_all, states) == 0;
-	if (!states->is_reading)
-		read_all(states);
+	states->is_reading = pthread_create(&states->reader, NULL, read_threads, states) == 0;
 }
 
 void states_wait(struct states *states)
 {
+	read_threads(states);
 	if (states->is_reading)
 		pthread_join(states->reader, NULL);
-	states->is_reading = false;
+	sum_up(states);
+	file_close(&states->proc_fd);
 }
 
 void states_free(struct states *states)
 {
-	states_wait(states);
 	free(states->processes.items);
 	free(states->threads.items);
 }

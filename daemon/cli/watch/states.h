@@ -8,11 +8,14 @@
 struct states {
 	ARRAY(struct process_state) processes; /* by index */
 	ARRAY(struct thread_state) threads;    /* by track */
+	_Atomic size_t next;		       /* of those, to be read */
+	int proc_fd;
 	pthread_t reader;
 	bool is_reading;
 };
 
-/* Starts on the living processes that the filter picks. The trace may change meanwhile. */
+/* Starts on the living processes that the filter picks. The trace may change until
+ * states_wait(), which must follow. */
 void states_start(struct states *states, const struct trace *trace, const struct filter *filter);
 void states_wait(struct states *states);
 void states_free(struct states *states);

@@ -298,6 +298,14 @@ static void put_off_kernel(struct loader *loader, uint64_t source)
 		ARRAY_PUSH(loader->kernel_chunks, chunks[loader->next_chunk++]);
 }
 
+static void add_shortfall(struct shortfall *shortfall, const struct stored_process *head)
+{
+	shortfall->is_known = true;
+	shortfall->horizon_ns = MAX(shortfall->horizon_ns, head->evicted_ns);
+	shortfall->async_ns = MAX(shortfall->async_ns, MIN(head->evicted_ns, head->forgot_ns));
+	shortfall->omitted += head->omitted;
+}
+
 static void add_pool(struct loader *loader, const struct indexed_process *indexed)
 {
 	struct chunk_file *file = loader->file;
@@ -314,6 +322,7 @@ static void add_pool(struct loader *loader, const struct indexed_process *indexe
 	pool->file = file;
 	pool->monotonic_offset_ns = indexed->head.monotonic_offset_ns;
 	pool->process = find_process(loader, indexed);
+	add_shortfall(&pool->process->shortfall, &indexed->head);
 	map_put(&loader->pids, indexed->head.pid, indexed->head.uid, (void *)indexed);
 	counts_add(&pool->process->counts, counts);
 }

@@ -423,14 +423,33 @@ bool gate_is_plain(const struct gate *gate, const struct source *source)
 	return !is_mixed(gate, source) && !map_get(&gate->passages, (uintptr_t)source, 0);
 }
 
-void gate_repeat(const struct item *item)
+/* Of a stored chunk, with nothing new in it. */
+static struct delivery redeliver(const struct item *item)
 {
 	const struct wire_chunk *wire = &item->extent.head->chunk.wire;
 
-	serve_outlets(&(struct delivery){ .gate = store_of(item->source)->gate,
-					  .source = item->source,
-					  .slot = { *wire, wire->commit, wire->lost },
-					  .records.memory = (char *)store_records(item) });
+	return (struct delivery){ .gate = store_of(item->source)->gate,
+				  .source = item->source,
+				  .slot = { *wire, wire->commit, wire->lost },
+				  .records.memory = (char *)store_records(item) };
+}
+
+void gate_repeat(const struct item *item)
+{
+	struct delivery delivery = redeliver(item);
+
+	serve_outlets(&delivery);
+}
+
+const struct sieve *gate_outline(const struct item *item)
+{
+	struct delivery delivery = redeliver(item);
+	struct sieve_judge judge = { .interest = &(struct interest){ 0 } };
+	struct sieve *sieve = prepare_sieve(&delivery, &judge);
+
+	sieve->shows_open = true;
+	sieve_run(sieve);
+	return sieve;
 }
 
 int store_put_chunk(struct source *source, const struct wire_slot *slot, bool final,

@@ -37,6 +37,9 @@ void gate_echo(struct gate *gate, int64_t uid);
 
 /* Offers a stored chunk to the captures again, for the sake of its open spans. */
 void gate_repeat(const struct item *item);
+/* Sifts a stored chunk down to the spans that are open at its end. The result lasts until the gate
+ * is next used. */
+const struct sieve *gate_outline(const struct item *item);
 
 /* For the store. */
 bool gate_set_recorder(struct gate *gate, const struct interest *interest); /* true if changed */

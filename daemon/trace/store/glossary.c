@@ -28,8 +28,10 @@ void glossary_update(struct source *source, size_t from)
 	char *bytes = mem_resize(NULL, size);
 	store_read(store_of(source), &source->names, from, size, bytes);
 	names_parse(&added, bytes, size);
-	for (size_t i = 0; i < added.list.len; i++)
+	for (size_t i = 0; i < added.list.len; i++) {
 		glossary->has_halves |= halves_include(added.list.items[i].entry.kind);
+		glossary->has_steps |= added.list.items[i].entry.kind == WEFT_KIND_STEP;
+	}
 	names_free(&added);
 }
 
@@ -37,5 +39,6 @@ void glossary_free(struct glossary *glossary)
 {
 	buf_free(&glossary->table);
 	free(glossary->half_keys.items);
-	*glossary = (struct glossary){ .has_halves = glossary->has_halves };
+	*glossary = (struct glossary){ .has_halves = glossary->has_halves,
+				       .has_steps = glossary->has_steps };
 }

@@ -9,6 +9,7 @@ struct source;
 struct glossary {
 	struct buf table;
 	bool has_halves;	   /* some trace point is one half of a span; see halves.h */
+	bool has_steps;		   /* known only if it has no halves */
 	ARRAY(uint64_t) half_keys; /* halves.c's, by id */
 };
 

@@ -76,6 +76,21 @@ static void drop(struct pending *pending, struct waiter *waiter)
 	free(waiter);
 }
 
+void pending_doubt(struct source *source)
+{
+	if (source->process->halves_thread || source->glossary.has_halves)
+		source->process->forgot_ns = units_now_ns(CLOCK_BOOTTIME);
+}
+
+/* A capture's copy speaks only for itself. */
+static void miss_begin(const struct pending *pending, int64_t before_ns)
+{
+	struct stored_process *process = pending->source->process;
+
+	if (pending == pending->source->pending)
+		process->forgot_ns = MAX(process->forgot_ns, before_ns);
+}
+
 void pending_free(struct pending **pending)
 {
 	if (!*pending)
@@ -189,8 +204,10 @@ static void take(struct pending *pending, const struct halves *halves, const str
 	struct wire_view view = { 0 };
 	unsigned others = 0;
 
-	if (!has_room && !half->is_end)
+	if (!has_room && !half->is_end) {
+		miss_begin(pending, now_ns);
 		return;
+	}
 	wire_read(halves->records + half->at, (uint32_t)halves->chunk->commit - half->at, &view);
 
 	int64_t ts_ns = time_of(pending, halves, half, &view);
@@ -202,10 +219,12 @@ static void take(struct pending *pending, const struct halves *halves, const str
 		partner->end = spot;
 	} else if (partner) {
 		drop(pending, partner);
-	} else if (!has_room || others >= SAME_ID_MAX) {
-		pending->blind_ns =
-			half->is_end ? MAX(pending->blind_ns, ts_ns) : pending->blind_ns;
-	} else if (half->is_end || (ts_ns > pending->blind_ns && size <= WIRE_CHUNK_SIZE)) {
+	} else if (half->is_end && (!has_room || others >= SAME_ID_MAX)) {
+		pending->blind_ns = MAX(pending->blind_ns, ts_ns);
+	} else if (!half->is_end && (others >= SAME_ID_MAX || ts_ns <= pending->blind_ns ||
+				     size > WIRE_CHUNK_SIZE)) {
+		miss_begin(pending, now_ns);
+	} else {
 		struct waiter *waiter = mem_resize(NULL, sizeof(*waiter) + size);
 
 		*waiter = (struct waiter){ .key = half->key,
@@ -253,11 +272,17 @@ void pending_forget(struct pending *pending, const struct interest *interest)
 {
 	if (!pending)
 		return;
-	list_for_each (struct waiter, waiter, &pending->all, link)
-		if (!is_wanted(pending, waiter, interest))
-			drop(pending, waiter);
+
+	int64_t now_ns = units_now_ns(CLOCK_BOOTTIME);
+	list_for_each (struct waiter, waiter, &pending->all, link) {
+		if (is_wanted(pending, waiter, interest))
+			continue;
+		if (waiter->size && !waiter->end.sequence)
+			miss_begin(pending, now_ns);
+		drop(pending, waiter);
+	}
 	if (!interest)
-		pending->blind_ns = units_now_ns(CLOCK_BOOTTIME);
+		pending->blind_ns = now_ns;
 }
 
 struct pending *pending_copy(const struct pending *pending, int64_t *account,

@@ -17,6 +17,8 @@ struct interest;
 /* Makes *pending if it is NULL and there is something to remember; its memory is added to
  * *account. Give it each thread's chunks in order. */
 void pending_take(struct pending **pending, int64_t *account, const struct halves *halves);
+/* Notes that the process may have open spans of which the store has not been told. */
+void pending_doubt(struct source *source);
 /* Each of these accepts NULL. */
 void pending_free(struct pending **pending);
 

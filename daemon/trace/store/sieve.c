@@ -107,6 +107,17 @@ static bool was_shown(struct sieve *sieve, uint32_t depth)
 	return sieve->shows_open || verdict_on(sieve, frame->id) == VERDICT_SHOW;
 }
 
+/* Steps over whole spans with nothing inside, which are most of any chunk. */
+static inline uint32_t skip_plain(const char *records, uint32_t at, uint32_t end)
+{
+	for (uint32_t words[3]; at + sizeof(words) <= end; at += sizeof(words)) {
+		memcpy(words, records + at, sizeof(words));
+		if ((uint8_t)words[0] != WIRE_BEGIN || !(words[2] & WIRE_SHORT_END))
+			break;
+	}
+	return at;
+}
+
 static void sift_opening(struct cursor *cursor)
 {
 	struct sieve *sieve = cursor->sieve;
@@ -115,14 +126,15 @@ static void sift_opening(struct cursor *cursor)
 		uint32_t at, size;
 	} places[WIRE_DEPTH_MAX];
 	struct wire_view view;
-	uint32_t depth = 0;
+	uint32_t depth = 0, taken = (uint32_t)sieve->slot->taken;
 
-	for (; read_record(cursor, &view); cursor->at += view.size) {
+	for (; read_record(cursor, &view);
+	     cursor->at = skip_plain(sieve->records, cursor->at + view.size, taken)) {
 		bool is_carried = view.type == WIRE_OPEN;
 
 		if (take_context(cursor, &view))
 			continue;
-		if (!is_carried && cursor->at >= (uint32_t)sieve->slot->taken)
+		if (!is_carried && cursor->at >= taken)
 			break;
 		if ((is_carried || view.type == WIRE_BEGIN) && depth < WIRE_DEPTH_MAX) {
 			places[depth].context = cursor->context;
@@ -136,7 +148,7 @@ static void sift_opening(struct cursor *cursor)
 		}
 	}
 	/* An earlier piece has told of the spans that ended in a gap. */
-	if ((uint32_t)sieve->slot->taken == cursor->size)
+	if (taken == cursor->size)
 		depth = MIN(depth, sieve->slot->chunk.kept_depth);
 	sieve->depth = depth;
 	for (uint32_t i = 0; i < depth; i++) {

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "trace/kernel/record.h"
+#include "trace/store/gate.h"
 #include "trace/store/pending.h"
 #include "trace/store/snapshot_file.h"
 
@@ -98,6 +100,13 @@ static bool is_surplus(struct tally *tally, uint32_t newest)
 	return tally->all > newest && tally->all - ++tally->passed >= MAX(newest / 4, 1);
 }
 
+static void omit(struct stored_process *process, const struct stored *chunk)
+{
+	process->evicted_ns = MAX(process->evicted_ns, chunk->chunk.stored_ns);
+	process->omitted += stored_counts(chunk).kept;
+	process->lost_evicted += stored_counts(chunk).lost;
+}
+
 /* Tells the begins that are stuck from those whose ends were in chunks that are gone. */
 static void put_open(struct snapshot *snapshot, const struct source *source)
 {
@@ -128,10 +137,7 @@ static struct stored pin_sealed(struct snapshot *snapshot, struct source *source
 
 		if (chunk->chunk.stored_ns < since_ns ||
 		    (newest && is_surplus(tally_of(&tallies, item), newest))) {
-			head.process.evicted_ns =
-				MAX(head.process.evicted_ns, chunk->chunk.stored_ns);
-			head.process.omitted += stored_counts(chunk).kept;
-			head.process.lost_evicted += stored_counts(chunk).lost;
+			omit(&head.process, chunk);
 			continue;
 		}
 		item->pins |= snapshot->pin;
@@ -148,13 +154,65 @@ static struct stored pin_sealed(struct snapshot *snapshot, struct source *source
 	return head;
 }
 
+/* Is all that is open in it on its threads' stacks? Then a sample needs no old record. */
+static bool may_outline(const struct snapshot *snapshot, const struct source *source)
+{
+	return snapshot->request.newest && !source->glossary.has_halves &&
+	       !source->glossary.has_steps && !source->process->halves_thread;
+}
+
+static void put_outline(struct snapshot *snapshot, const struct item *item)
+{
+	if (item->source->user->uid == KERNEL_UID ||
+	    item->extent.head->chunk.wire.flags & WIRE_CHUNK_LAST)
+		return;
+
+	const struct sieve *sieve = gate_outline(item);
+	struct stored head = { .kind = STORED_CHUNK,
+			       .source = item->extent.head->source,
+			       .chunk = { .wire = sieve->chunk, .skip = sieve->opening } };
+
+	head.chunk.wire.flags &= ~WIRE_CHUNK_TIMED;
+	snapshot_file_put(&snapshot->file, &head, sieve->bytes);
+}
+
+/* Each thread's latest chunk tells which spans it is in. */
+static void take_present(struct snapshot *snapshot, struct source *source)
+{
+	struct list *lists[] = { &source->sealed, &source->open };
+	struct stored head = *source->names.head;
+	struct map latest = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(lists); i++) {
+		list_for_each (struct item, item, lists[i], link) {
+			const struct wire_chunk *wire = &item->extent.head->chunk.wire;
+			const struct item *other = map_get(&latest, wire->thread, 0);
+
+			omit(&head.process, item->extent.head);
+			if (!other || other->extent.head->chunk.wire.sequence < wire->sequence)
+				map_put(&latest, wire->thread, 0, item);
+		}
+	}
+	map_for_each (entry, &latest)
+		put_outline(snapshot, entry->value);
+	map_free(&latest);
+	put_process(snapshot, source, &head);
+}
+
 /* What can still change is copied now. Sealed chunks cannot, so they wait for snapshot_step(). */
 static void take_past(struct snapshot *snapshot, struct source *source)
 {
 	struct stored head = pin_sealed(snapshot, source);
 
-	list_for_each (struct item, item, &source->open, link)
-		put(snapshot, item->extent.head, &item->extent);
+	list_for_each (struct item, item, &source->open, link) {
+		if (item->extent.head->chunk.stored_ns < snapshot->request.since_ns &&
+		    may_outline(snapshot, source)) {
+			omit(&head.process, item->extent.head);
+			put_outline(snapshot, item);
+		} else {
+			put(snapshot, item->extent.head, &item->extent);
+		}
+	}
 	put_process(snapshot, source, &head);
 }
 
@@ -359,6 +417,8 @@ int snapshot_begin(struct snapshot **out, struct store *store,
 			continue;
 		if (request->follow)
 			take_past_and_mark(snapshot, source);
+		else if (request->living && may_outline(snapshot, source))
+			take_present(snapshot, source);
 		else
 			take_past(snapshot, source);
 	}

@@ -17,9 +17,12 @@ struct snapshot_request {
 	int64_t since_ns;  /* of the past: leave out chunks that were sealed before this */
 	int64_t max_bytes; /* of the future: count what would pass this as lost */
 	/* Of the past, unless 0: a thread with more sealed chunks than this gives only a sample,
-	 * its newest. That has a quarter as many, and at least one. */
+	 * its newest. That has a quarter as many, and at least one. Of an open chunk from before
+	 * `since_ns` it may give only the spans that are open. */
 	uint32_t newest;
-	bool living; /* leave out the processes that have ended */
+	/* Leave out the processes that have ended; and with `newest`, perhaps all but open spans.
+	 */
+	bool living;
 };
 
 /* Returns -EBUSY if 64 snapshots of the past are being copied already. */

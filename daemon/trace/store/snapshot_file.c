@@ -3,11 +3,40 @@
 #include "base/file.h"
 #include "trace/store/pending.h"
 
-static void put_bytes(struct snapshot_file *file, const void *bytes, size_t size)
+static void write_at_end(struct snapshot_file *file, const void *bytes, size_t size)
 {
 	if (!file->error)
-		file->error = file_write_at(file->fd, bytes, size, file->size);
+		file->error = file_write_at(file->fd, bytes, size, file->size - (off_t)size);
+}
+
+static void flush(struct snapshot_file *file)
+{
+	write_at_end(file, file->waiting, file->waiting_len);
+	file->waiting_len = 0;
+}
+
+/* Counts `size` more bytes. Returns where to put them, or NULL if they are to go into the file. */
+static char *extend(struct snapshot_file *file, size_t size)
+{
+	bool is_small = size <= sizeof(file->waiting) / 4;
+
+	if (!is_small || file->waiting_len + size > sizeof(file->waiting))
+		flush(file);
 	file->size += (off_t)size;
+	if (!is_small)
+		return NULL;
+	file->waiting_len += size;
+	return file->waiting + file->waiting_len - size;
+}
+
+static void put_bytes(struct snapshot_file *file, const void *bytes, size_t size)
+{
+	char *room = extend(file, size);
+
+	if (!room)
+		write_at_end(file, bytes, size);
+	else if (size)
+		memcpy(room, bytes, size);
 }
 
 void snapshot_file_put(struct snapshot_file *file, const struct stored *head, const void *body)
@@ -24,11 +53,11 @@ void snapshot_file_copy(struct snapshot_file *file, const struct stored *head, s
 	size_t rest = stored_head_size(head->kind) + stored_size(head) - own;
 
 	put_bytes(file, head, own);
+
+	struct place to = { .memory = extend(file, rest), .fd = file->fd };
+	to.offset = to.memory ? 0 : file->size - (off_t)rest;
 	if (!file->error)
-		file->error =
-			pages_copy_out(pages, extent, own, rest,
-				       (struct place){ .fd = file->fd, .offset = file->size });
-	file->size += (off_t)rest;
+		file->error = pages_copy_out(pages, extent, own, rest, to);
 }
 
 bool snapshot_file_put_pending(struct snapshot_file *file, const struct pending *pending,
@@ -54,5 +83,6 @@ int snapshot_file_end(struct snapshot_file *file, uint64_t lost, const struct cl
 	if (lost)
 		snapshot_file_put(file, &(struct stored){ STORED_USER, .user.lost = lost }, NULL);
 	snapshot_file_put(file, &window, clock->points);
+	flush(file);
 	return file->error;
 }

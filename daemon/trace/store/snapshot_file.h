@@ -6,7 +6,9 @@
 struct snapshot_file {
 	int fd;
 	off_t size;
-	int error; /* 0 or -errno */
+	int error;	    /* 0 or -errno */
+	size_t waiting_len; /* small items are written together; `size` counts them already */
+	char waiting[16384];
 };
 
 /* Writes `head`, and the body that it gives the size of. */

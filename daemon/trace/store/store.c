@@ -156,10 +156,14 @@ void store_set_interest(struct store *store, const struct interest *interest)
 	if (!gate_set_recorder(store->gate, interest) || !interest->is_on)
 		return;
 	list_for_each (struct source, source, &store->sources, link) {
-		if (!store_is_dead(source) && !was_on)
-			pending_free(&source->pending);
-		else if (!store_is_dead(source))
+		if (store_is_dead(source))
+			continue;
+		if (was_on) {
 			pending_forget(source->pending, interest);
+		} else {
+			pending_free(&source->pending);
+			pending_doubt(source);
+		}
 	}
 }
 

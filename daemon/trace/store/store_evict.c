@@ -200,6 +200,7 @@ bool store_pass_over(struct source *source, const struct wire_slot *slot)
 	list_for_each (struct item, item, &source->sealed, link)
 		store_evict_item(item);
 	pending_forget(source->pending, NULL);
+	pending_doubt(source);
 	process->evicted_ns =
 		MAX(process->evicted_ns, filled_ns(source, chunk, source->flooded_ns));
 	pages_change(

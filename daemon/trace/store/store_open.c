@@ -125,9 +125,11 @@ static void recover(struct store *store)
 				pages_release(store->pages, &found.items[j]);
 	}
 	free(found.items);
-	list_for_each (struct source, source, &store->sources, link)
+	list_for_each (struct source, source, &store->sources, link) {
+		pending_doubt(source);
 		if (store_is_dead(source))
 			share_bury(&source->user->shares, &source->share);
+	}
 }
 
 int store_open(struct store **out, int fd, int64_t size)
