@@ -1,4 +1,4 @@
-"""Text in, SQLite out and back: rows a second beside Python's sqlite3 module, and bounded memory."""
+"""SQLite out and back in: rows a second beside Python's sqlite3 module, and bounded memory."""
 
 import json
 import sqlite3
