@@ -37,6 +37,27 @@ void finder_clear(struct finder *finder)
 	finder->len = 0;
 }
 
+void finder_remove(struct finder *finder, uint32_t hash, uint32_t number)
+{
+	struct finder_slot *slots = finder->slots;
+	size_t mask = finder->capacity - 1, hole = hash & mask;
+
+	if (!finder->len)
+		return;
+	for (; slots[hole].number != number; hole = (hole + 1) & mask)
+		if (!slots[hole].number)
+			return;
+	/* Pull back each follower that the hole would cut off from its home. */
+	for (size_t i = (hole + 1) & mask; slots[i].number; i = (i + 1) & mask) {
+		if (((i - slots[i].hash) & mask) >= ((i - hole) & mask)) {
+			slots[hole] = slots[i];
+			hole = i;
+		}
+	}
+	slots[hole].number = 0;
+	finder->len--;
+}
+
 void finder_free(struct finder *finder)
 {
 	free(finder->slots);

@@ -22,7 +22,8 @@ struct finder {
 
 /* `number` is not 0. Salt `hash` with an address, so that no input can pick ones that collide. */
 void finder_add(struct finder *finder, uint32_t hash, uint32_t number);
-void finder_free(struct finder *finder);  /* leaves it empty */
+void finder_remove(struct finder *finder, uint32_t hash, uint32_t number); /* if it is there */
+void finder_free(struct finder *finder);				   /* leaves it empty */
 void finder_clear(struct finder *finder); /* the same, but keeps its memory */
 
 /* The next number with this hash, from slot *at on; 0 if there is none. */

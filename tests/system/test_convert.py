@@ -1,6 +1,7 @@
 """`weft convert`: merging, clocks and the filters."""
 
 import json
+import random
 
 import pytest
 from harness import events, load_json
@@ -115,3 +116,16 @@ def test_mistakes_name_their_cause_and_write_nothing(hour, arguments, status, ca
     write(hour, "bare.json", [("a", 1, "c", 1)], base_ns=None)
     assert cause in hour.run("convert", *arguments, status=status).stderr
     assert not (hour.tmp / "out.json").exists()
+
+
+def test_each_of_many_async_spans_takes_the_lowest_free_lane(weft):
+    count, chance = 9000, random.Random(1)
+    freed = chance.sample(range(count), count // 2)
+    steps = [("b", i) for i in range(count)] + [("e", i) for i in freed]
+    steps += [("b", count + i) for i in range(len(freed) + 1)]
+    common = {"name": "a", "cat": "c", "pid": 1, "tid": 1}
+    trace = [{"ph": ph, "id": i, "ts": ts, **common} for ts, (ph, i) in enumerate(steps)]
+    (weft.tmp / "in.json").write_text(json.dumps(trace))
+    sql = "select lane from slice join track on track.id = track_id order by ts"
+    lanes = [int(lane) for lane in weft.run("query", "in.json", sql).stdout.split()[1:]]
+    assert lanes == [*range(count), *sorted(freed), count]

@@ -144,8 +144,7 @@ void flows_add(struct pass *pass, struct row *row, const struct event *event)
 	const struct origin *origin = join(pass, event);
 
 	if (row->extra && row->extra->aims) {
-		struct row *lane =
-			map_get(&pass->async_rows, row->extra->aim_key, row->extra->aim_id);
+		struct row *lane = lanes_find(pass, row->extra->aim_key, row->extra->aim_id);
 
 		row->extra->aims = false;
 		return bind_flow(pass, lane ? lane : row, event, origin);

@@ -5,9 +5,52 @@
 
 /* The lanes of one owner and name. */
 struct lane_pool {
-	struct heap idle; /* rows, by their lane */
-	uint32_t lanes;
+	ARRAY(struct row *) lanes;
+	ARRAY(uint64_t) idle;	    /* a bit for each lane */
+	ARRAY(uint64_t) idle_words; /* a bit for each word of `idle` that is not 0 */
 };
+
+static uint64_t bit_of(size_t number)
+{
+	return UINT64_C(1) << number % 64;
+}
+
+/* The lowest, or NULL if all are in use. */
+static struct row *take_idle(struct lane_pool *pool)
+{
+	for (size_t i = 0; i < pool->idle_words.len; i++) {
+		if (!pool->idle_words.items[i])
+			continue;
+
+		size_t word = 64 * i + __builtin_ctzll(pool->idle_words.items[i]);
+		size_t lane = 64 * word + __builtin_ctzll(pool->idle.items[word]);
+
+		pool->idle.items[word] &= ~bit_of(lane);
+		if (!pool->idle.items[word])
+			pool->idle_words.items[i] &= ~bit_of(word);
+		return pool->lanes.items[lane];
+	}
+	return NULL;
+}
+
+/* Ids often count up, so four that follow each other share a line of the cache. */
+static uint32_t async_hash(const struct pass *pass, uint64_t key, uint64_t id)
+{
+	return map_mix(map_mix(key ^ (uintptr_t)pass) ^ id >> 2) + 2 * (id & 3);
+}
+
+struct row *lanes_find(const struct pass *pass, uint64_t key, uint64_t id)
+{
+	uint32_t hash = async_hash(pass, key, id);
+
+	finder_for_each (number, &pass->async_rows, hash) {
+		struct row *lane = pass->rows.items[number - 1];
+
+		if (lane->extra->async_key == key && lane->extra->async_id == id)
+			return lane;
+	}
+	return NULL;
+}
 
 /* The overflow of `parent`, or without one, async lanes. */
 static struct lane_pool *find_pool(struct pass *pass, const struct track *source,
@@ -34,21 +77,23 @@ static struct row *take_lane(struct pass *pass, const struct row *row, struct tr
 		last && last->track->parent == parent && str_equal(last->track->name, name);
 	struct lane_pool *pool =
 		as_before ? last->extra->pool : find_pool(pass, source, parent, name);
+	struct row *lane = take_idle(pool);
 
-	if (pool->idle.len)
-		return heap_pop(&pool->idle).value;
-
-	struct row *lane =
-		pass_row(pass, input_lane(source->input, parent ? TRACK_VIRTUAL : TRACK_ASYNC,
-					  source->process, parent, name, pool->lanes++));
-
+	if (lane)
+		return lane;
+	lane = pass_row(pass, input_lane(source->input, parent ? TRACK_VIRTUAL : TRACK_ASYNC,
+					 source->process, parent, name, pool->lanes.len));
 	row_extra(lane)->pool = pool;
-	return lane;
+	return ARRAY_PUSH(pool->lanes, lane);
 }
 
 static void return_lane(struct row *lane)
 {
-	heap_push(&lane->extra->pool->idle, (struct heap_entry){ lane->track->lane, 0, lane });
+	struct lane_pool *pool = lane->extra->pool;
+	size_t word = lane->track->lane / 64;
+
+	*ARRAY_AT(pool->idle, word) |= bit_of(lane->track->lane);
+	*ARRAY_AT(pool->idle_words, word / 64) |= bit_of(word);
 }
 
 void lanes_release(struct pass *pass, struct row *lane)
@@ -56,7 +101,9 @@ void lanes_release(struct pass *pass, struct row *lane)
 	struct row_extra *extra = lane->extra;
 
 	if (lane->track->kind == TRACK_ASYNC)
-		map_remove(&pass->async_rows, extra->async_key, extra->async_id);
+		finder_remove(&pass->async_rows,
+			      async_hash(pass, extra->async_key, extra->async_id),
+			      lane->track->index + 1);
 	extra->ghosts.len = extra->nameless_ghosts = 0;
 	return_lane(lane);
 }
@@ -66,11 +113,13 @@ void lanes_free(struct pass *pass)
 	map_for_each (entry, &pass->lane_pools) {
 		struct lane_pool *pool = entry->value;
 
+		free(pool->lanes.items);
 		free(pool->idle.items);
+		free(pool->idle_words.items);
 		free(pool);
 	}
 	map_free(&pass->lane_pools);
-	map_free(&pass->async_rows);
+	finder_free(&pass->async_rows);
 }
 
 /* Flows on `row` may then follow the span that begins next to `lane`. */
@@ -100,7 +149,7 @@ struct row *lanes_overflow(struct pass *pass, struct row *row)
 
 static struct row *find_async(struct pass *pass, const struct event *event)
 {
-	return map_get(&pass->async_rows, scoped_key(event->track->input, event->key), event->id);
+	return lanes_find(pass, scoped_key(event->track->input, event->key), event->id);
 }
 
 static struct row *take_async_lane(struct pass *pass, const struct row *row,
@@ -121,7 +170,8 @@ void lanes_begin_async(struct pass *pass, struct row *row, const struct event *e
 		lane = take_async_lane(pass, row, event);
 		lane->extra->async_key = scoped_key(event->track->input, event->key);
 		lane->extra->async_id = event->id;
-		map_put(&pass->async_rows, lane->extra->async_key, event->id, lane);
+		finder_add(&pass->async_rows, async_hash(pass, lane->extra->async_key, event->id),
+			   lane->track->index + 1);
 	}
 	if (!begin.other && event->track->kind == TRACK_THREAD)
 		begin.other = event->track;

@@ -145,8 +145,9 @@ struct pass {
 	ARRAY(struct row *) rows; /* by track */
 	ARRAY(struct pass_process) processes;
 	struct pass_input *inputs;
-	struct map lane_pools, async_rows;
-	struct event stand_in; /* the instant of a flow outside any span */
+	struct map lane_pools;
+	struct finder async_rows; /* the lanes in use: their tracks' indexes plus 1 */
+	struct event stand_in;	  /* the instant of a flow outside any span */
 	struct origin no_origin;
 	ARRAY(struct early_flow) early;
 	int64_t early_ns;
@@ -214,6 +215,8 @@ void lanes_begin_async(struct pass *pass, struct row *row, const struct event *e
 void lanes_end_async(struct pass *pass, struct row *row, const struct event *event);
 void lanes_instant(struct pass *pass, struct row *row, const struct event *event);
 void lanes_step(struct pass *pass, struct row *row, const struct event *event);
+/* The lane of an open async span, or NULL. `key` is scoped. */
+struct row *lanes_find(const struct pass *pass, uint64_t key, uint64_t id);
 /* Takes a lane for the span that is about to begin, and does not nest on `row`. */
 struct row *lanes_overflow(struct pass *pass, struct row *row);
 /* Frees a lane whose last span has ended. */
