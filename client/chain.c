@@ -1,9 +1,6 @@
 /* chain.c - request chains: each thread's current one, and new ids. */
 #include "chain.h"
 
-#include <errno.h>
-#include <sched.h>
-
 #include "thread.h"
 
 /* A thread draws a seed for each pool, so a forked child never goes on with its parent's ids. With
@@ -14,12 +11,10 @@ static uint64_t new_id(struct thread *thread, unsigned bits)
 	const struct pool *pool = pool_current();
 
 	if (UNLIKELY(!pool || pool != thread->ids_pool)) {
-		int saved_errno = errno;
-		uint64_t place = (uintptr_t)thread ^ (uint64_t)sched_getcpu() << 48;
+		uint64_t place = (uintptr_t)thread ^ (uint64_t)sys_cpu() << 48;
 
 		thread->ids += sys_mix(sys_mix((uint64_t)wire_clock_ns(CLOCK_REALTIME)) ^ place);
 		thread->ids_pool = pool;
-		errno = saved_errno;
 	}
 
 	/* Atomic, because a signal handler may do the same in the middle of it. */

@@ -1,8 +1,6 @@
 /* hit.c - hotness counters: sums in the pool, kept in shards that the daemon adds up.
  * The first threads each own a shard, and add to it without a locked instruction. Any more share
  * the other shards, by CPU. */
-#include <sched.h>
-
 #include "link.h"
 #include "names.h"
 #include "thread.h"
@@ -51,8 +49,7 @@ static __attribute__((noinline)) void add_without_shard(struct pool *pool, uint3
 							uint64_t amount)
 {
 	struct thread *thread = weft_tls.thread ? weft_tls.thread : weft_thread_get();
-	unsigned shard = POOL_OWNED_SHARDS +
-			 (unsigned)sched_getcpu() % (WIRE_HIT_SHARDS - POOL_OWNED_SHARDS);
+	unsigned shard = POOL_OWNED_SHARDS + sys_cpu() % (WIRE_HIT_SHARDS - POOL_OWNED_SHARDS);
 
 	if (thread)
 		claim_shard(thread, pool);

@@ -2,6 +2,8 @@
  * preloaded tracer would wrap, are made directly. They change errno; public functions restore it.
  * docs/safety.md lists every call that the library makes, and a test holds it to that list. */
 #pragma once
+#include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,4 +44,13 @@ static inline uint64_t sys_mix(uint64_t x)
 	x = (x ^ x >> 31) * 0x9e3779b97f4a7c15;
 	x = (x ^ x >> 29) * 0xbf58476d1ce4e5b9;
 	return x ^ x >> 32;
+}
+
+/* Any number, where a sandbox forbids asking. Preserves errno. */
+static inline unsigned sys_cpu(void)
+{
+	int saved_errno = errno, cpu = sched_getcpu();
+
+	errno = saved_errno;
+	return (unsigned)cpu;
 }

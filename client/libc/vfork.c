@@ -57,8 +57,7 @@ __attribute__((constructor)) static void set_up(void)
 	errno = saved_errno;
 }
 
-/* Returns libc's vfork(). */
-__attribute__((used)) static void *expect_child(void)
+__attribute__((used)) void *vfork_expect_child(void)
 {
 	set_up();
 	if (!*owner)
@@ -76,13 +75,13 @@ __attribute__((used)) static void *expect_child(void)
 #if defined(__x86_64__)
 VFORK("endbr64\n"
       "push %rax\n.cfi_adjust_cfa_offset 8\n"
-      "call expect_child\n"
+      "call vfork_expect_child\n"
       "pop %rcx\n.cfi_adjust_cfa_offset -8\n"
       "jmp *%rax\n");
 #elif defined(__aarch64__)
 VFORK("hint 34\n" /* bti c */
       "str x30, [sp, -16]!\n.cfi_adjust_cfa_offset 16\n.cfi_rel_offset x30, 0\n"
-      "bl expect_child\n"
+      "bl vfork_expect_child\n"
       "ldr x30, [sp], 16\n.cfi_adjust_cfa_offset -16\n.cfi_restore x30\n"
       "mov x16, x0\n"
       "br x16\n");
@@ -107,7 +106,7 @@ __attribute__((visibility("default"))) int clone(int (*function)(void *), void *
 
 	set_up();
 	if (flags & CLONE_VM && !(flags & CLONE_THREAD)) {
-		expect_child();
+		vfork_expect_child();
 		if (!(flags & CLONE_VFORK))
 			vfork_doubts = INT_MAX; /* it runs beside its parent, for any time */
 	}

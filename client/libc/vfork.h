@@ -7,6 +7,8 @@
 extern __thread __attribute__((tls_model("initial-exec"), visibility("hidden"))) int vfork_doubts;
 
 bool vfork_ask_kernel(void);
+/* Returns libc's vfork(). Not static, or link-time optimisation could hide it from the assembly. */
+void *vfork_expect_child(void);
 
 static inline bool vfork_is_child(void)
 {

@@ -63,14 +63,26 @@ def test_cxx_temporaries_are_safe_with_the_static_library(weft):
     assert (typed["bool"], typed["enum"], typed["bits"], typed["text"]) == (True, 1, 5, "text")
 
 
-def test_a_new_chain_keeps_errno_where_getcpu_is_forbidden(weft):
+def test_chains_and_hits_keep_errno_where_getcpu_is_forbidden(weft):
     (weft.tmp / "chain.c").write_text("""
         #include <errno.h>
+        #include <pthread.h>
         #include <weft.h>
         int sched_getcpu(void) { errno = EPERM; return -1; }
-        int main(void) { errno = EDOM; return !weft_chain_begin().low || errno != EDOM; }""")
+        static void hit(void) { WEFT_HIT("hot"); }
+        static void *work(void *result) {
+            errno = EDOM;
+            hit();
+            return weft_chain_begin().low && errno == EDOM ? NULL : result;
+        }
+        int main(void) {
+            pthread_t thread;
+            void *failed = work(&thread);
+            return failed || pthread_create(&thread, NULL, work, &thread) ||
+                   pthread_join(thread, &failed) || failed;
+        }""")
     weft.call("cc", *SANITIZE, f"-I{SOURCE}/include", "chain.c", LIBS / "libweft.a", "-o", "chain")
-    weft.call("./chain")
+    weft.run("record", "-o", "out.json", "--", "./chain")
 
 
 def test_the_library_exports_only_its_interface_and_needs_only_libc(weft):
