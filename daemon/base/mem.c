@@ -8,6 +8,16 @@
 
 #include "base/log.h"
 
+#ifdef __SANITIZE_ADDRESS__
+/* Up to GCC 13, the leak checker crashes on the thread-local storage of a library that was loaded
+ * later, if that happens to lie 16 bytes into a page. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+	return "intercept_tls_get_addr=0";
+}
+#endif
+
 static void *checked(void *memory)
 {
 	if (!memory) {

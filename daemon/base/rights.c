@@ -60,7 +60,7 @@ static bool permits(int fd, uid_t user, mode_t bit)
 static int walk(const char *path, uid_t user)
 {
 	char *whole = mem_printf("%s", path), *rest = whole, target[PATH_MAX];
-	int at = open(*path == '/' ? "/" : ".", O_PATH | O_CLOEXEC), links = 0;
+	int at = *path == '/' ? open("/", O_PATH | O_CLOEXEC) : -1, links = 0;
 
 	for (const char *name; at >= 0 && (name = strsep(&rest, "/"));) {
 		int next = permits(at, user, S_IXOTH)

@@ -8,5 +8,6 @@
 bool rights_is_member(uid_t user, gid_t group);
 
 /* Opens a regular file for reading, if both the caller and `user` could. Returns -errno, and
- * -EACCES wherever that is in doubt, as when an access control list has a say. */
+ * -EACCES wherever that is in doubt, as for a relative path, or when an access control list has
+ * a say. */
 int rights_open(const char *path, uid_t user);

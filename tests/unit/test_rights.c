@@ -1,7 +1,9 @@
+#include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/rights.h"
@@ -9,10 +11,12 @@
 
 #define STRANGER 1234567
 
-static bool opens(const char *path, uid_t user)
+static bool opens(const char *name, uid_t user)
 {
+	char here[PATH_MAX], *path = mem_printf("%s/%s", getcwd(here, sizeof(here)), name);
 	int fd = rights_open(path, user);
 
+	free(path);
 	return fd >= 0 && close(fd) == 0;
 }
 
@@ -29,6 +33,16 @@ START_TEST(a_file_is_opened_only_if_the_user_could_reach_and_read_it)
 	ck_assert(!chmod("in", 0711));
 	ck_assert(opens("in/file", STRANGER) && opens("top/in/..//link", STRANGER));
 	ck_assert(!opens("loop", STRANGER) && !opens("top", STRANGER) && !opens("link/", STRANGER));
+	ck_assert_int_eq(rights_open("link", STRANGER), -EACCES);
+	/* The mode stays 0644, but the list denies this one user. Each entry is a tag, rights and
+	 * an id. */
+	const uint32_t list[] = { 2,   0x60001, ~0u, 0x2,     STRANGER, 0x40004,
+				  ~0u, 0x40010, ~0u, 0x40020, ~0u };
+	if (!setxattr("in/file", "system.posix_acl_access", list, sizeof(list), 0))
+		ck_assert(!opens("link", STRANGER) &&
+			  !removexattr("in/file", "system.posix_acl_access"));
+	else
+		ck_assert_int_eq(errno, ENOTSUP);
 	ck_assert(!chmod("in/file", 0640) && !opens("link", STRANGER));
 	ck_assert(!chmod("in/file", 0604) && !opens("link", STRANGER));
 	ck_assert(!remove("in/file") && !remove("in") && !remove("link") && !remove("loop") &&
