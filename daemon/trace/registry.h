@@ -17,7 +17,8 @@ struct registry {
 	struct finder site_finder;
 	struct map objects, pids, tids;
 	int32_t made_up_ids;
-	struct arena arena; /* holds the objects and their strings */
+	struct str lane_name; /* the latest */
+	struct arena arena;   /* holds the objects and their strings */
 };
 
 struct blind_spot {

@@ -361,6 +361,14 @@ struct track *input_cpu(struct input *input, uint32_t cpu)
 	return remember(input, KEY_CPU, input, cpu, track);
 }
 
+/* Lanes of one name come in runs, and there may be very many. */
+static struct str share_name(struct registry *registry, struct str name)
+{
+	if (!registry->lane_name.text || !str_equal(registry->lane_name, name))
+		registry->lane_name = trace_keep(&registry->trace, name);
+	return registry->lane_name;
+}
+
 struct track *input_lane(struct input *input, enum track_kind kind, struct process *process,
 			 struct track *parent, struct str name, uint32_t lane)
 {
@@ -382,7 +390,7 @@ struct track *input_lane(struct input *input, enum track_kind kind, struct proce
 	track = add_track(input, kind, process);
 	track->parent = parent;
 	track->lane = lane;
-	track->name = trace_keep(input->trace, name);
+	track->name = lane ? share_name(registry, name) : trace_keep(input->trace, name);
 	if (kind == TRACK_VIRTUAL || kind == TRACK_STEPS)
 		track->tid = track->real_tid = make_up_id(registry, &registry->tids);
 	return remember(input, KEY_TRACK, owner, key, track);

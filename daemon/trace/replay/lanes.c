@@ -5,7 +5,9 @@
 
 /* The lanes of one owner and name. */
 struct lane_pool {
+	const struct track *first; /* for its parent and name */
 	ARRAY(struct row *) lanes;
+	struct row *returned;	    /* last, and so still in the cache */
 	ARRAY(uint64_t) idle;	    /* a bit for each lane */
 	ARRAY(uint64_t) idle_words; /* a bit for each word of `idle` that is not 0 */
 };
@@ -28,7 +30,8 @@ static struct row *take_idle(struct lane_pool *pool)
 		pool->idle.items[word] &= ~bit_of(lane);
 		if (!pool->idle.items[word])
 			pool->idle_words.items[i] &= ~bit_of(word);
-		return pool->lanes.items[lane];
+		return pool->returned->track->lane == lane ? pool->returned
+							   : pool->lanes.items[lane];
 	}
 	return NULL;
 }
@@ -45,6 +48,9 @@ struct row *lanes_find(const struct pass *pass, uint64_t key, uint64_t id)
 
 	finder_for_each (number, &pass->async_rows, hash) {
 		struct row *lane = pass->rows.items[number - 1];
+
+		row_prefetch_lane(lane);
+		__builtin_prefetch(pass->plan.replay->trace->tracks.items[number - 1]);
 
 		if (lane->extra->async_key == key && lane->extra->async_id == id)
 			return lane;
@@ -68,15 +74,15 @@ static struct lane_pool *find_pool(struct pass *pass, const struct track *source
 }
 
 /* The lowest free lane for a span of `row`. */
-static struct row *take_lane(struct pass *pass, const struct row *row, struct track *parent,
+static struct row *take_lane(struct pass *pass, struct row *row, struct track *parent,
 			     struct str name)
 {
 	const struct track *source = row->track;
-	const struct row *last = row->extra ? row->extra->last_lane : NULL;
-	bool as_before =
-		last && last->track->parent == parent && str_equal(last->track->name, name);
-	struct lane_pool *pool =
-		as_before ? last->extra->pool : find_pool(pass, source, parent, name);
+	struct lane_pool *pool = row_extra(row)->last_pool;
+
+	if (!pool || pool->first->parent != parent || !str_equal(pool->first->name, name))
+		pool = row->extra->last_pool = find_pool(pass, source, parent, name);
+
 	struct row *lane = take_idle(pool);
 
 	if (lane)
@@ -84,6 +90,8 @@ static struct row *take_lane(struct pass *pass, const struct row *row, struct tr
 	lane = pass_row(pass, input_lane(source->input, parent ? TRACK_VIRTUAL : TRACK_ASYNC,
 					 source->process, parent, name, pool->lanes.len));
 	row_extra(lane)->pool = pool;
+	if (!pool->first)
+		pool->first = lane->track;
 	return ARRAY_PUSH(pool->lanes, lane);
 }
 
@@ -92,6 +100,7 @@ static void return_lane(struct row *lane)
 	struct lane_pool *pool = lane->extra->pool;
 	size_t word = lane->track->lane / 64;
 
+	pool->returned = lane;
 	*ARRAY_AT(pool->idle, word) |= bit_of(lane->track->lane);
 	*ARRAY_AT(pool->idle_words, word / 64) |= bit_of(word);
 }
@@ -152,8 +161,7 @@ static struct row *find_async(struct pass *pass, const struct event *event)
 	return lanes_find(pass, scoped_key(event->track->input, event->key), event->id);
 }
 
-static struct row *take_async_lane(struct pass *pass, const struct row *row,
-				   const struct event *event)
+static struct row *take_async_lane(struct pass *pass, struct row *row, const struct event *event)
 {
 	/* Past the cap on names, a lane for each name would make tracks without bound. */
 	struct str name = event->site->index ? event->site->name : STR("async");

@@ -47,10 +47,21 @@ static void join_process(struct pass *pass, struct row *row, struct process *pro
 	state->rows = row;
 }
 
+static struct row *new_lane_row(void)
+{
+	struct lane_row *lane = MEM_NEW(struct lane_row);
+
+	lane->row.frames.items = &lane->first;
+	lane->row.frames.capacity = 1;
+	lane->row.borrows_frames = true;
+	lane->row.extra = &lane->extra;
+	return &lane->row;
+}
+
 struct row *pass_add_row(struct pass *pass, struct track *track)
 {
 	struct pass_input *input = &pass->inputs[track->input->index];
-	struct row *row = MEM_NEW(struct row);
+	struct row *row = track->kind == TRACK_ASYNC ? new_lane_row() : MEM_NEW(struct row);
 
 	row->track = track;
 	row->input = input;
@@ -108,7 +119,8 @@ static void row_free(struct pass *pass, struct row *row)
 		free(extra->reaching.items);
 	}
 	spans_free(row);
-	free(extra);
+	if (row->track->kind != TRACK_ASYNC)
+		free(extra);
 	free(row);
 }
 
@@ -235,8 +247,11 @@ static inline void take(struct pass *pass, struct cursor *cursor)
 
 	struct row *row = cursor->row;
 
-	if (UNLIKELY(!row || row->track != event->track))
+	if (UNLIKELY(!row || row->track != event->track)) {
 		row = cursor->row = pass_row(pass, event->track);
+		if (event->track->kind == TRACK_ASYNC)
+			row_prefetch_lane(row);
+	}
 	if (event->kind == EVENT_END)
 		spans_end(pass, row, event);
 	else if (UNLIKELY(!event->site) && needs_site(event->kind))

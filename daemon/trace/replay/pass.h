@@ -74,6 +74,7 @@ struct row_extra {
 	struct lane_pool *pool;
 	uint64_t async_key, async_id;
 	/* On the track that gave a span to a lane. */
+	struct lane_pool *last_pool;
 	struct row *last_lane;
 	uint64_t last_lane_ordinal;
 	bool aims; /* after an EVENT_AIMS, at this async span */
@@ -89,11 +90,20 @@ struct row {
 	struct row_extra *extra;
 	uint16_t depth; /* of the shown frames */
 	bool selected;
-	bool seen;	  /* by the sink */
-	uint64_t instant; /* the ordinal of the last shown event, if that is an instant */
+	bool seen;	     /* by the sink */
+	bool borrows_frames; /* from its lane_row */
+	uint64_t instant;    /* the ordinal of the last shown event, if that is an instant */
 	int64_t instant_ns;
 	struct pass_input *input;
 	struct row *next_of_process, *next_of_input;
+};
+
+/* There may be very many lanes, used in any order. All that a span on one needs lies together, so
+ * that it can be fetched at once. */
+struct lane_row {
+	struct row row;
+	struct frame first; /* `row.frames`, until there is a second */
+	struct row_extra extra;
 };
 
 struct pass_input {
@@ -167,6 +177,12 @@ void pass_expire_all(struct pass *pass);
 struct row_extra *row_extra(struct row *row);
 struct held *held_new(const struct event *event);
 void held_free(struct held *held); /* accepts NULL */
+
+static inline void row_prefetch_lane(const struct row *row)
+{
+	for (size_t at = 0; at < sizeof(struct lane_row); at += 64)
+		__builtin_prefetch((const char *)row + at);
+}
 
 static inline struct row *pass_row(struct pass *pass, struct track *track)
 {

@@ -107,10 +107,19 @@ void spans_abandon(struct pass *pass, struct row *row)
 		pop(pass, row, EVENT_UNFINISHED, (struct str){ 0 });
 }
 
+static void grow_frames(struct row *row)
+{
+	if (row->borrows_frames)
+		row->frames.items = mem_copy(row->frames.items, sizeof(*row->frames.items));
+	row->borrows_frames = false;
+	ARRAY_RESERVE(row->frames, row->frames.len + 1);
+}
+
 static ALWAYS_INLINE void push(struct pass *pass, struct row *row, const struct event *event,
 			       int64_t limit_ns)
 {
-	ARRAY_RESERVE(row->frames, row->frames.len + 1);
+	if (UNLIKELY(row->frames.len == row->frames.capacity))
+		grow_frames(row);
 
 	struct frame *frame = &row->frames.items[row->frames.len++];
 
@@ -268,7 +277,9 @@ void spans_free(struct row *row)
 	for (size_t i = 0; i < row->frames.len; i++)
 		if (!row->frames.items[i].site->index)
 			free((void *)row->frames.items[i].site);
-	free(row->frames.items);
+	if (!row->borrows_frames)
+		free(row->frames.items);
+	row->borrows_frames = false;
 	memset(&row->frames, 0, sizeof(row->frames));
 	buf_free(&row->args);
 }
