@@ -6,7 +6,7 @@ import time
 
 from live import check_count, status, weftd
 from run import Bench
-from shapes import PLAIN, SHAPES, Shape
+from shapes import PLAIN, SCATTERED, SHAPES, Shape
 
 USUAL = 1 / 8  # of a full buffer: 1.6 M plain events
 # Each command, and the file that it reads.
@@ -85,6 +85,7 @@ def measure(bench: Bench) -> None:
         tiny, usual = costs(bench, PLAIN, 1e-4, 3), costs(bench, PLAIN, USUAL, 3)
         events = status(bench)["events"]["kept"]
         large = costs(bench, PLAIN, 10 * USUAL, 2)
+        scattered = [costs(bench, shape, USUAL) for shape in SCATTERED]
         others = {}
         for shape in SHAPES:
             others[shape.name] = costs(bench, shape, USUAL)
@@ -98,3 +99,5 @@ def measure(bench: Bench) -> None:
         ranked = sorted(((c[command][1], name) for name, c in others.items() if command in c))[::-1]
         note = ", ".join(f"{name} {cost / per_byte:.1f}" for cost, name in ranked[:3])
         bench.record(f"{command}, worst shape", ranked[0][0] / per_byte, "x per byte", 3, note=note)
+        worst = max(found[command][1] for found in scattered)
+        bench.record(f"{command}, scattered", worst / per_byte, "x per byte")

@@ -1,8 +1,10 @@
 """`weft dump` of a full buffer, on plain spans and on shapes that it was not tuned to."""
 
+from typing import Optional
+
 from live import status, weftd
 from run import Bench
-from shapes import PLAIN, SHAPES
+from shapes import PLAIN, SCATTERED, SHAPES
 
 
 def dump(bench: Bench, name: str, runs: int = 3, saved: bool = True) -> tuple[float, float, int]:
@@ -34,13 +36,15 @@ def measure_plain(bench: Bench, label: str, runs: int, saved: bool = True) -> di
     return per_byte
 
 
-def measure_shape(bench: Bench, name: str, plain: dict[str, float], suffix: str = "") -> None:
+def measure_shape(
+    bench: Bench, name: str, plain: dict[str, float], limit: Optional[float] = 3, suffix: str = ""
+) -> None:
     used = status(bench)["buffer"]["used"]
     for kind, plain_cost in plain.items():
         seconds, peak_mib, _ = dump(bench, f"out.{kind}{suffix}", 3)
         note = f"{seconds:.2f} s, {peak_mib:.0f} MiB"
         ratio = seconds / used / plain_cost
-        bench.record(f"dump to {kind}: {name}", ratio, "x plain, per byte", 3, note=note)
+        bench.record(f"dump to {kind}: {name}", ratio, "x plain, per byte", limit, note=note)
 
 
 def measure(bench: Bench) -> None:
@@ -48,10 +52,10 @@ def measure(bench: Bench) -> None:
         bench.record("dump of an empty buffer", dump(bench, "out.pftrace")[0] * 1e3, "ms")
         PLAIN.emit(bench)
         plain = measure_plain(bench, "64 MiB", 5)
-        measure_shape(bench, "gzip", plain, ".gz")
-        for shape in SHAPES:
+        measure_shape(bench, "gzip", plain, suffix=".gz")
+        for shape in SHAPES + SCATTERED:
             shape.emit(bench)
-            measure_shape(bench, shape.name, plain)
+            measure_shape(bench, shape.name, plain, 3 if shape in SHAPES else None)
     with weftd(bench, "--buffer", "640M"):
         PLAIN.emit(bench, 10)
         measure_plain(bench, "640 MiB, unsaved,", 1, saved=False)

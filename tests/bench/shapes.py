@@ -40,3 +40,9 @@ SHAPES = [
     Shape("counters", "counter", 5_000_000),
     Shape("own times", "timed", 2_000_000),
 ]
+# Each event of these needs a random one of more records than the cache holds. They show what that
+# costs, and have no target.
+SCATTERED = [
+    Shape("100,000 names in random order", "shuffled", 3_000_000),
+    Shape("50,000 open async spans that end at random", "crowd", 5_000_000),
+]
