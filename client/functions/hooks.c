@@ -25,6 +25,9 @@ struct call {
 	uintptr_t slot;	 /* where its return address is */
 	struct place *place;
 	uint64_t mark; /* its span; or with a least duration, its start. 0 if it is not recorded */
+#ifdef __aarch64__
+	uintptr_t frame; /* its x29; or 0, once that is found to be no frame pointer */
+#endif
 };
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
@@ -89,20 +92,54 @@ static __attribute__((cold)) bool grow(void)
 	return calls != MAP_FAILED;
 }
 
+static inline bool holds(uintptr_t slot, void *return_address)
+{
+#ifdef __aarch64__
+	/* Pointer authentication keeps a signature in the high bits. */
+	return !((*(uintptr_t *)slot ^ (uintptr_t)return_address) << 16);
+#else
+	return *(void **)slot == return_address;
+#endif
+}
+
 /* A function's return address is in its own frame, so this stays on the stack. A stale copy lower
  * in the frame only makes fewer calls look abandoned. */
 static inline uintptr_t find_slot(struct place *place, uintptr_t stack, void *return_address)
 {
 	uint32_t offset = __atomic_load_n(&place->slot_offset, __ATOMIC_RELAXED);
 
-	if (LIKELY(*(void **)(stack + offset) == return_address))
+	if (LIKELY(holds(stack + offset, return_address)))
 		return stack + offset;
-	for (offset = 0; *(void **)(stack + offset) != return_address; offset += sizeof(void *))
+	for (offset = 0; !holds(stack + offset, return_address); offset += sizeof(void *))
 		if (offset > FRAME_MAX)
 			return stack;
 	__atomic_store_n(&place->slot_offset, offset, __ATOMIC_RELAXED);
 	return stack + offset;
 }
+
+#ifdef __aarch64__
+/* Here the slot may be anywhere in its frame, so it does not show where the caller's frame ends.
+ * The frame pointers do, where the code keeps them. */
+static inline uint32_t follow_frame(struct call *call, uint32_t depth)
+{
+	uintptr_t slot = call->frame + sizeof(void *);
+	bool is_on_stack = slot == call->slot ||
+			   (depth && slot - call->stack < FRAME_MAX && slot < thread.calls[0].slot);
+	uint32_t kept = depth;
+
+	if (!is_on_stack || !holds(slot, call->return_address)) {
+		call->frame = 0;
+		return depth;
+	}
+
+	uintptr_t caller = *(uintptr_t *)call->frame;
+	while (kept && thread.calls[kept - 1].frame && thread.calls[kept - 1].frame < caller)
+		kept--;
+	return kept && caller && thread.calls[kept - 1].frame == caller ? kept : depth;
+}
+#else
+#define follow_frame(call, depth) (depth)
+#endif
 
 /* How many of the calls are still under way, now that this one begins. Sets its slot. */
 static inline uint32_t count_callers(struct call *call)
@@ -117,6 +154,9 @@ static inline uint32_t count_callers(struct call *call)
 	const struct call *host = depth ? &thread.calls[depth - 1] : NULL;
 	if (host && host->return_address == call->return_address && host->stack == call->stack) {
 		call->slot = host->slot;
+#ifdef __aarch64__
+		call->frame = host->frame;
+#endif
 		for (uint32_t i = depth; i && thread.calls[i - 1].slot == call->slot; i--)
 			if (thread.calls[i - 1].place == call->place)
 				return i - 1;
@@ -127,7 +167,7 @@ static inline uint32_t count_callers(struct call *call)
 	       (thread.calls[depth - 1].return_address != call->return_address ||
 		thread.calls[depth - 1].stack < call->stack))
 		depth--;
-	return depth;
+	return follow_frame(call, depth);
 }
 
 HOOK void __cyg_profile_func_enter(void *function, void *return_address)
@@ -136,6 +176,9 @@ HOOK void __cyg_profile_func_enter(void *function, void *return_address)
 
 	if (!enter(call.stack))
 		return;
+#ifdef __aarch64__
+	call.frame = *(uintptr_t *)__builtin_frame_address(0);
+#endif
 	call.place = places_get((uintptr_t)__builtin_return_address(0), function);
 	if (LIKELY(call.place))
 		end_down_to(count_callers(&call));

@@ -61,6 +61,15 @@ def test_exceptions_and_longjmp_leave_the_stack_right(weft, compiler, level):
     assert not any(trace["weft"]["repairs"].values())
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_hardened_code_without_frame_pointers_is_traced(weft, level):
+    is_arm = weft.call("cc", "-dumpmachine").stdout.startswith("aarch64")
+    hardening = "-mbranch-protection=standard" if is_arm else "-fcf-protection"
+    build(weft, "g++", "unwinding.cc", level, hardening, "-fomit-frame-pointer", "-o", "program")
+    found = stacks(record(weft, "--functions", "--", "./program")[1])
+    assert (found["main;catcher;after"], found["main;inlined;after"]) == (3, 1)
+
+
 def test_plugins_at_one_address_keep_their_names_after_the_process_has_gone(weft):
     for name in ("first", "other"):
         build(weft, "g++", "unwinding.cc", f"-DPLUGIN={name}", "-shared", "-fPIC", f"-o{name}.so")
