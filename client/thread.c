@@ -173,8 +173,8 @@ static COLD bool try_put(struct thread *thread, const struct encoder_record *rec
 
 	uint64_t now = thread_now(thread);
 
-	/* The time outgrows its field about once a second, however quiet the thread is. */
-	if ((now - thread->encoder.base) >> WIRE_TIME_BITS)
+	/* The time outgrows its field within seconds, however quiet the thread is. */
+	if ((now - thread->encoder.base) >> ENCODER_TIME_BITS)
 		weft_state_look_if_silent();
 	return encoder_rebase(&thread->encoder, now) &&
 	       encoder_write(&thread->encoder, *record, now);

@@ -9,6 +9,13 @@
 #define ENCODER_INLINE static inline __attribute__((always_inline))
 #define ENCODER_EVENT (UINT64_C(1) << 32)
 
+/* A writer starts a new WIRE_TIME within seconds, and then sees whether its daemon still lives. */
+#ifdef __aarch64__
+#define ENCODER_TIME_BITS 27 /* its counter may tick at only 20 MHz */
+#else
+#define ENCODER_TIME_BITS WIRE_TIME_BITS
+#endif
+
 enum {
 	ENCODER_HEAD_MAX = 16 + 20, /* a WIRE_TIME, and the fixed part of any record */
 	ENCODER_ARG_ROOM = 2 + WIRE_KEY_MAX + 8 + 3, /* any argument but its text, and padding */
@@ -178,7 +185,7 @@ ENCODER_INLINE char *encoder_close_args(char *field, char *at)
 ENCODER_INLINE bool encoder_ready(const struct encoder *encoder, uint64_t now)
 {
 	return (uint32_t)encoder->commit < encoder->limit &&
-	       !((now - encoder->base) >> WIRE_TIME_BITS);
+	       !((now - encoder->base) >> ENCODER_TIME_BITS);
 }
 
 /* Makes `now` writable as a short time. */
