@@ -6,16 +6,28 @@
 #include "base/text.h"
 #include "format/format.h"
 
+/* A frame's name as it is written. Labels are known by their place in `labels`, from 1. */
+struct label {
+	size_t at, len; /* in `names` */
+};
+
 /* Nodes are known by their place in `nodes`. The first is the root, which is not written. */
 struct node {
-	uint32_t parent;
-	uint32_t name_len;
-	size_t name_at; /* in `names` */
+	uint32_t parent, label;
+	uint32_t first_child; /* most have no other; those are in `later_children` */
+	uint32_t depth;
 	uint64_t self_ns, samples;
 };
 
 struct call {
-	uint32_t parent, child;
+	uint32_t label;
+	uint32_t parent, child; /* the latest */
+};
+
+/* One frame of the line that was written last. */
+struct step {
+	uint32_t node;
+	size_t end; /* in `line` */
 };
 
 struct frame {
@@ -32,12 +44,15 @@ struct stack {
 struct folded {
 	struct sink sink;
 	struct writer *writer;
-	struct map children;	    /* by parent and name */
+	struct map labelled;	   /* by name */
+	struct map later_children; /* by parent and label */
+	ARRAY(struct label) labels;
 	ARRAY(struct node) nodes;   /* in order of first sight */
-	ARRAY(struct call) calls;   /* by site index: the latest */
+	ARRAY(struct call) calls;   /* by site index */
+	ARRAY(struct step) steps;   /* by depth */
 	ARRAY(struct stack) stacks; /* by track index */
 	bool has_spans, has_samples;
-	struct buf names, escaped, text;
+	struct buf names, escaped, text, line;
 };
 
 /* Appends a name so that it stays one frame. A number after its last blank could pass for a count.
@@ -59,30 +74,58 @@ static void add_frame_name(struct folded *folded, struct str name)
 	}
 }
 
-static uint32_t child_of(struct folded *folded, uint32_t parent, struct str name)
+static uint32_t label_of(struct folded *folded, struct str name)
 {
 	uint64_t hash = str_hash(name, 0);
-	uintptr_t child = (uintptr_t)map_get(&folded->children, parent, hash);
+	uintptr_t label = (uintptr_t)map_get(&folded->labelled, hash, name.len);
 
-	if (!child) {
-		size_t name_at = folded->names.len;
+	if (!label) {
+		size_t at = folded->names.len;
 
 		add_frame_name(folded, name);
-		child = folded->nodes.len;
-		ARRAY_PUSH(folded->nodes,
-			   (struct node){ parent, folded->names.len - name_at, name_at });
-		map_put(&folded->children, parent, hash, (void *)child);
+		ARRAY_PUSH(folded->labels, (struct label){ at, folded->names.len - at });
+		label = folded->labels.len;
+		map_put(&folded->labelled, hash, name.len, (void *)label);
 	}
+	return label;
+}
+
+static uint32_t child_with(struct folded *folded, uint32_t parent, uint32_t label)
+{
+	struct node *node = &folded->nodes.items[parent];
+	uintptr_t child = node->first_child;
+
+	if (child && folded->nodes.items[child].label != label)
+		child = (uintptr_t)map_get(&folded->later_children, parent, label);
+	if (child)
+		return child;
+
+	struct node added = { parent, label, .depth = node->depth + 1 };
+	child = folded->nodes.len;
+	if (node->first_child)
+		map_put(&folded->later_children, parent, label, (void *)child);
+	else
+		node->first_child = child;
+	ARRAY_PUSH(folded->nodes, added);
 	return child;
 }
 
-/* Most trace points have one caller, so this seldom needs the name. */
+static uint32_t child_of(struct folded *folded, uint32_t parent, struct str name)
+{
+	return child_with(folded, parent, label_of(folded, name));
+}
+
+/* Most trace points have one caller, so this seldom needs a search. */
 static uint32_t child_at(struct folded *folded, uint32_t parent, const struct site *site)
 {
 	struct call *call = ARRAY_AT(folded->calls, site->index);
 
-	if (call->parent != parent || !site->index)
-		*call = (struct call){ parent, child_of(folded, parent, site->name) };
+	if (!call->label || !site->index)
+		*call = (struct call){ label_of(folded, site->name) };
+	if (call->parent != parent) {
+		call->parent = parent;
+		call->child = child_with(folded, parent, call->label);
+	}
 	return call->child;
 }
 
@@ -159,23 +202,36 @@ static int on_event(struct sink *sink, const struct event *event)
 	return 0;
 }
 
-static void write_stack(const struct folded *folded, const struct node *leaf, uint64_t weight)
+/* Makes `line` the node's frames, each with a semicolon. It keeps those of the line before. */
+static void lead_to(struct folded *folded, uint32_t leaf)
 {
-	const struct node *root = folded->nodes.items;
-	struct buf *out = &folded->writer->buf;
-	size_t len = 0;
+	const struct node *nodes = folded->nodes.items;
+	uint32_t known = folded->steps.len, depth = nodes[leaf].depth, kept = depth;
 
-	for (const struct node *node = leaf; node != root; node = root + node->parent)
-		len += node->name_len + 1;
+	ARRAY_RESERVE(folded->steps, depth + 1);
+	folded->steps.len = depth + 1;
 
-	char *end = buf_reserve(out, len) + len;
-	for (const struct node *node = leaf; node != root; node = root + node->parent) {
-		*--end = node == leaf ? ' ' : ';';
-		end -= node->name_len;
-		memcpy(end, folded->names.data + node->name_at, node->name_len);
+	struct step *steps = folded->steps.items;
+	for (uint32_t node = leaf; kept && (kept >= known || steps[kept].node != node);
+	     node = nodes[node].parent)
+		steps[kept--].node = node;
+	folded->line.len = steps[kept].end;
+	while (kept++ < depth) {
+		struct label label = folded->labels.items[nodes[steps[kept].node].label - 1];
+
+		buf_add(&folded->line, folded->names.data + label.at, label.len);
+		buf_add(&folded->line, ";", 1);
+		steps[kept].end = folded->line.len;
 	}
-	out->len += len;
-	buf_printf(out, "%" PRIu64 "\n", weight);
+}
+
+static void write_stack(struct folded *folded, uint32_t leaf, uint64_t weight)
+{
+	struct buf *out = &folded->writer->buf;
+
+	lead_to(folded, leaf);
+	buf_add(out, folded->line.data, folded->line.len - 1);
+	buf_printf(out, " %" PRIu64 "\n", weight);
 }
 
 static int on_finish(struct sink *sink, UNUSED const struct replay *replay)
@@ -188,7 +244,7 @@ static int on_finish(struct sink *sink, UNUSED const struct replay *replay)
 		uint64_t weight = folded->has_samples ? node->samples : node->self_ns;
 
 		if (weight)
-			write_stack(folded, node, weight);
+			write_stack(folded, i, weight);
 		r = writer_done(folded->writer);
 	}
 	if (folded->has_samples && folded->has_spans)
@@ -208,11 +264,15 @@ static void on_free(struct sink *sink)
 		free(folded->stacks.items[i].inner.items);
 	free(folded->nodes.items);
 	free(folded->stacks.items);
-	map_free(&folded->children);
+	map_free(&folded->labelled);
+	map_free(&folded->later_children);
+	free(folded->labels.items);
+	free(folded->steps.items);
 	free(folded->calls.items);
 	buf_free(&folded->names);
 	buf_free(&folded->escaped);
 	buf_free(&folded->text);
+	buf_free(&folded->line);
 	free(folded);
 }
 
