@@ -97,7 +97,7 @@ def test_a_chain_becomes_one_tree_across_processes(weft):
     }
     assert [attributes(event) for event in request["events"]] == [{"try": {"intValue": "2"}}]
     assert spans["serve"]["resource"]["service.name"] == {"stringValue": "db"}
-    assert "not a trace" in weft.run("convert", "out.otlp", "-o", "x.json", status=1).stderr
+    assert "it is OTLP" in weft.run("convert", "out.otlp", "-o", "x.json", status=1).stderr
 
 
 def test_arrows_that_are_left_out_are_told(weft):
