@@ -42,7 +42,8 @@ def measure_functions(bench: Bench) -> None:
     bench.run(*compiler, "-finstrument-functions", "-o", "hooked")
     tracers = [own_call_ns, peer_call_ns] if bench.has_peer("uftrace") else [own_call_ns]
     # In turns, so that a busy moment of the machine favours neither.
-    own_ns, *peers = map(min, zip(*([tracer(bench) for tracer in tracers] for _ in range(3))))
+    rounds = [{tracer: tracer(bench) for tracer in tracers} for _ in range(3)]
+    own_ns, *peers = (min(costs[tracer] for costs in rounds) for tracer in tracers)
     bench.record("traced C call", own_ns / bench.clock_ns, "clock reads", note=f"{own_ns:.3g} ns")
     for peer_ns in peers:
         note = f"uftrace: {peer_ns:.3g} ns"
