@@ -37,7 +37,7 @@ def dump(bench: Bench, name: str) -> int:
     return int.from_bytes((bench.tmp / f"{name}.gz").read_bytes()[-4:], "little")
 
 
-def costs(bench: Bench, shape: Shape, scale: float, runs: int = 1) -> Costs:
+def costs(bench: Bench, shape: Shape, scale: float) -> Costs:
     """Returns each reader's seconds, and its seconds for a byte of its input."""
     shape.emit(bench, scale)
     sizes = {name: dump(bench, name) for name in {name for name, _ in READERS.values()}}
@@ -49,7 +49,7 @@ def costs(bench: Bench, shape: Shape, scale: float, runs: int = 1) -> Costs:
             continue
         before = [spans[0]["name"]] if command == "explain" else []
         after = ["select count(*) from slice"] if command == "query" else []
-        seconds = bench.best_of(runs, "weft", *words, *before, name, *after).cpu_s
+        seconds = bench.best_of(3, "weft", *words, *before, name, *after).cpu_s
         found[command] = (seconds, seconds / sizes[name])
     return found
 
@@ -82,9 +82,9 @@ def measure_living(bench: Bench, count: int, spans: int) -> None:
 
 def measure(bench: Bench) -> None:
     with weftd(bench, "--buffer", "128M"):
-        tiny, usual = costs(bench, PLAIN, 1e-4, 3), costs(bench, PLAIN, USUAL, 3)
+        tiny, usual = costs(bench, PLAIN, 1e-4), costs(bench, PLAIN, USUAL)
         events = status(bench)["events"]["kept"]
-        large = costs(bench, PLAIN, 10 * USUAL, 2)
+        large = costs(bench, PLAIN, 10 * USUAL)
         scattered = [costs(bench, shape, USUAL) for shape in SCATTERED]
         others = {}
         for shape in SHAPES:
