@@ -7,7 +7,7 @@ import sys
 import pytest
 from harness import events, needs_root, wait_until
 from rogue import ALICE, user
-from test_triggers import add, content, dumps, fired, mark, rules
+from triggering import add, content, dumps, fired, mark, rules
 
 MIB = 1 << 20
 BIG = ["--counter", "mem.rss", "--above", "48M"]
